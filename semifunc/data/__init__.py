@@ -1,0 +1,1 @@
+"""From tables to arrays: rows, numbers and curves in every layout."""

@@ -1,0 +1,90 @@
+"""Curves in Arrow arrays. pyarrow is optional, and is imported only once such an array exists."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from semifunc.data.sources import Rows
+
+# The "curve" dtype in parquet: plain structs, which other programs can read too.
+_FIELDS = ["grid", "values", "axis", "has_own_grid"]
+
+
+def holds_lists(dtype: object) -> bool:
+    """Whether this is the dtype of an Arrow column of lists."""
+    return isinstance(dtype, pd.ArrowDtype) and dtype.type is list
+
+
+def holds_numeric_lists(dtype: Any) -> bool:
+    """Whether this is the dtype of an Arrow column of lists of floats or integers."""
+    name = str(dtype.pyarrow_dtype.value_type) if holds_lists(dtype) else ""
+    return name.startswith(("double", "float", "int", "uint"))
+
+
+def holds_structs(dtype: object) -> bool:
+    """Whether this is a "curve" column that was read with ``dtype_backend="pyarrow"``."""
+    is_struct = isinstance(dtype, pd.ArrowDtype) and dtype.type is dict
+    return is_struct and [field.name for field in dtype.pyarrow_dtype] == _FIELDS  # type: ignore[attr-defined]
+
+
+class ArrowRows:
+    """A store over a chunked array of lists, each of which is null, empty or of one length."""
+
+    def __init__(self, lists: Any) -> None:
+        self._lists = lists
+        self.lengths = _lengths(lists)
+        self._width = int(self.lengths.max(initial=0))
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, which: Rows) -> np.ndarray:
+        rows = np.arange(*which.indices(len(self))) if isinstance(which, slice) else which
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows % max(len(self), 1)
+        values = np.full((len(rows), self._width), np.nan)
+        present, start = self.lengths[rows] > 0, 0
+        # Chunk by chunk, because take() on the whole would first join them all.
+        for chunk in self._lists.chunks:
+            inside = present & (rows >= start) & (rows < start + len(chunk))
+            if inside.any():
+                values[inside] = _flatten(chunk.take(rows[inside] - start)).reshape(-1, self._width)
+            start += len(chunk)
+        return values
+
+
+def to_structs(
+    lengths: np.ndarray, points: np.ndarray, values: np.ndarray, kinds: list[Any]
+) -> Any:
+    """Rows laid end to end, as an array with a struct for each row."""
+    import pyarrow as pa
+
+    offsets = np.append(0, np.cumsum(lengths))
+    fields = [
+        pa.LargeListArray.from_arrays(offsets, points),
+        pa.LargeListArray.from_arrays(offsets, values),
+        pa.array([axis for axis, _ in kinds], pa.string()),
+        pa.array([is_own for _, is_own in kinds], pa.bool_()),
+    ]
+    return pa.StructArray.from_arrays(fields, _FIELDS, mask=pa.array(lengths == 0))
+
+
+def from_structs(array: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[Any]]:
+    """The inverse of `to_structs`."""
+    grids, values, axes, are_own = array.flatten()
+    kinds = list(zip(axes.to_pylist(), are_own.to_pylist()))
+    return _lengths(grids), _flatten(grids), _flatten(values), kinds
+
+
+def _lengths(lists: Any) -> np.ndarray:
+    import pyarrow.compute as pc
+
+    return np.asarray(pc.list_value_length(lists).fill_null(0))
+
+
+def _flatten(lists: Any) -> np.ndarray:
+    import pyarrow.compute as pc
+
+    return np.asarray(pc.list_flatten(lists)).astype(np.float64, copy=False)

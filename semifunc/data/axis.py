@@ -1,0 +1,122 @@
+"""How a grid is expressed.
+
+An axis is "number", "hours" (times of day and durations) or "date" (days since 1970-01-01 in UTC,
+which is matplotlib's convention).
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from semifunc.data.numbers import NUMERIC_KINDS, cast_to_floats, show, to_floats
+from semifunc.errors import SemifuncError
+
+_EPOCH = np.datetime64("1970-01-01")
+
+
+class Sampling(NamedTuple):
+    """An ascending grid and its axis. `is_own` is False for the default grid on [0, 1]."""
+
+    points: np.ndarray
+    axis: str = "number"
+    is_own: bool = True
+
+    def matches(self, other: Sampling) -> bool:
+        return self is other or (
+            self.axis == other.axis and np.array_equal(self.points, other.points)
+        )
+
+
+# The positions that sort a row by its grid, or None if it is sorted already.
+Order = np.ndarray | None
+
+
+def default_sampling(size: int) -> Sampling:
+    """Equally spaced points on [0, 1]."""
+    return Sampling(read_only(np.linspace(0.0, 1.0, size)), is_own=False)
+
+
+def sort_points(points: np.ndarray, axis: str, what: str) -> tuple[Sampling, Order]:
+    """Check that the points are finite and distinct, and sort them. `what` opens the errors."""
+    if not np.isfinite(points).all():
+        position = np.argmin(np.isfinite(points))
+        raise SemifuncError(f"{what} has a missing or infinite point, at position {position}.")
+    order = None if (points[1:] > points[:-1]).all() else np.argsort(points)
+    points = points.copy() if order is None else points[order]
+    repeated = points[1:][points[1:] == points[:-1]]
+    if repeated.size:
+        raise SemifuncError(f"{what} repeats the point {format_point(repeated[0], axis)}.")
+    return Sampling(read_only(points), axis), order
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that cannot be written to, for arrays that are cached or shared."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def to_axis(values: Any, name: str = "grid") -> tuple[np.ndarray, str]:
+    """Numbers, dates, times or durations as floats (NaN for missing), and the axis they are on."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in NUMERIC_KINDS:
+        return cast_to_floats(values), "number"
+    column = values if isinstance(values, pd.Series) else pd.Series(values)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    kind = column.dtype.kind
+    if kind == "M":
+        stamps = pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None)
+        return (stamps.to_numpy() - _EPOCH) / np.timedelta64(1, "D"), "date"
+    if kind == "m":
+        return pd.TimedeltaIndex(column).to_numpy() / np.timedelta64(1, "h"), "hours"
+    if kind not in NUMERIC_KINDS:
+        cells = column.to_numpy(dtype=object)
+        present = ~pd.isna(cells)
+        axis = _axis_of(cells[np.argmax(present)]) if present.any() else "number"
+        if axis != "number":
+            points = np.full(len(cells), np.nan)
+            points[present] = _read_times(cells[present], axis, name)
+            return points, axis
+    return to_floats(column, name), "number"
+
+
+def format_point(point: float, axis: str) -> str:
+    """A grid point as its owner would write it."""
+    if axis == "date":
+        return str(_EPOCH + np.timedelta64(round(point * 86400), "s")).removesuffix("T00:00:00")
+    if axis == "hours":
+        minutes, seconds = divmod(round(abs(point) * 3600), 60)
+        clock = f"{'-' * bool(point < 0)}{minutes // 60:02}:{minutes % 60:02}"
+        return f"{clock}:{seconds:02}" if seconds else clock
+    return f"{point:.10g}"
+
+
+def _axis_of(cell: object) -> str:
+    if isinstance(cell, dt.date | np.datetime64 | pd.Period):
+        return "date"
+    return "hours" if isinstance(cell, dt.time | dt.timedelta | np.timedelta64) else "number"
+
+
+def _read_times(cells: np.ndarray, axis: str, name: str) -> np.ndarray:
+    for cell in cells:
+        if _axis_of(cell) != axis:
+            raise SemifuncError(
+                f"{name!r} mixes values of different kinds: {show(cells[0])} and {show(cell)}."
+            )
+    if axis == "date":
+        dates = [cell.to_timestamp() if isinstance(cell, pd.Period) else cell for cell in cells]
+        try:
+            return to_axis(pd.to_datetime(dates, utc=True))[0]
+        except pd.errors.OutOfBoundsDatetime as error:
+            raise SemifuncError(f"{name!r} holds a date out of range: {error}") from None
+    spans = [
+        dt.timedelta(0, cell.hour * 3600 + cell.minute * 60 + cell.second, cell.microsecond)
+        if isinstance(cell, dt.time)
+        else cell
+        for cell in cells
+    ]
+    return to_axis(pd.to_timedelta(spans))[0]

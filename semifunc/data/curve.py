@@ -1,0 +1,84 @@
+"""One curve with its grid: the scalar of the "curve" dtype."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import total_ordering
+from typing import Any
+
+import numpy as np
+
+from semifunc.data.axis import Sampling, format_point, read_only
+
+
+@total_ordering
+class Curve:
+    """One cell of a column made by `semifunc.curves`. It is immutable.
+
+    Attributes
+    ----------
+    grid : ndarray
+        The ascending points at which the curve is sampled.
+    values : ndarray
+        Its value at each point, or NaN. ``np.asarray(curve)`` gives the same.
+    axis : {"number", "hours", "date"}
+        What the grid counts: plain numbers, hours, or days since 1970-01-01.
+    """
+
+    # There is no __iter__ or __getitem__, or pandas would spread one curve over many rows.
+    __slots__ = ("_values", "sampling")
+
+    def __init__(self, values: np.ndarray, sampling: Sampling) -> None:
+        self._values, self.sampling = values, sampling
+
+    @property
+    def values(self) -> np.ndarray:
+        return read_only(self._values)
+
+    @property
+    def grid(self) -> np.ndarray:
+        return read_only(self.sampling.points)
+
+    @property
+    def axis(self) -> str:
+        return self.sampling.axis
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
+
+    def _key(self) -> tuple[str, bytes, bytes]:
+        # NaN has many bit patterns, and zero has two.
+        values = np.where(np.isnan(self._values), np.nan, self._values + 0.0)
+        return self.axis, (self.grid + 0.0).tobytes(), values.tobytes()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __eq__(self, other: object) -> bool:
+        return self._key() == other._key() if isinstance(other, Curve) else NotImplemented
+
+    def __lt__(self, other: object) -> bool:
+        """By the first value that differs, so that pandas can sort groups and merge keys."""
+        if not isinstance(other, Curve):
+            return NotImplemented
+        mine, theirs = (np.nan_to_num(c._values, nan=np.inf).tolist() for c in (self, other))
+        return (mine, self._key()) < (theirs, other._key())
+
+    def __repr__(self) -> str:
+        shown = [f"{value:.4g}" for value in self._values[:3]]
+        if len(self._values) > 3:
+            shown[2:] = ["...", f"{self._values[-1]:.4g}"]
+        start, end = (format_point(point, self.axis) for point in self.grid[[0, -1]])
+        return f"[{' '.join(shown)}] ({len(self._values)} on {start}..{end})"
+
+
+def object_array(cells: Iterable[object]) -> np.ndarray:
+    """A one-dimensional array of the cells, even if they are arrays themselves."""
+    return np.fromiter(cells, dtype=object)
+
+
+def shared_sampling(samplings: Iterable[Sampling]) -> Sampling | None:
+    """The sampling that all have in common, if there is one."""
+    remaining = iter(samplings)
+    first = next(remaining, None)
+    return first if first is not None and all(map(first.matches, remaining)) else None

@@ -1,0 +1,140 @@
+"""Find the curve of a given name in a frame, whatever its layout."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from semifunc.data.axis import Sampling, sort_points
+from semifunc.data.cells import holds_curves, read_cells, regrid
+from semifunc.data.columns import store_columns
+from semifunc.data.headers import MIN_COLUMNS, clean, find_columns, guess_names
+from semifunc.data.labels import read_headers
+from semifunc.data.sources import RaggedCurves, SharedCurves
+from semifunc.errors import SemifuncError, suggest
+
+_Headers = tuple[Any, ...]
+
+
+def is_curve(frame: pd.DataFrame, name: str) -> bool:
+    """Whether `name` is a curve in the frame, even one that `read_curve` will find fault with."""
+    headers = _headers(frame)
+    named = _named(headers, name)
+    if len(named) == 1:
+        return holds_curves(_column(frame, named[0]))
+    if named:
+        return frame.columns.nlevels > 1
+    try:
+        return _wide(headers, name) is not None
+    except SemifuncError:
+        return True
+
+
+def curve_names(frame: pd.DataFrame) -> list[str]:
+    """The names of the frame's curves."""
+    headers = _headers(frame)
+    if frame.columns.nlevels > 1:
+        names = [header[0] for header in headers]
+    else:
+        names = [header for header, dtype in zip(headers, frame.dtypes) if dtype.kind in "OV"]
+        for name, count in guess_names(headers):
+            with suppress(SemifuncError):
+                names += [name] if count >= MIN_COLUMNS and _wide(headers, name) else []
+    return [
+        name for name in dict.fromkeys(names) if isinstance(name, str) and is_curve(frame, name)
+    ]
+
+
+def read_curve(frame: pd.DataFrame, name: str, grid: Any = None) -> SharedCurves | RaggedCurves:
+    """The curve `name`, for every row of the frame.
+
+    `grid` replaces the layout's own grid. It matches columns in the ascending order of their
+    headers, and the values within a cell by position.
+    """
+    headers = _headers(frame)
+    named = _named(headers, name)
+    if len(named) == 1:
+        return _read_column(_column(frame, named[0]), name, grid, headers)
+    if named and frame.columns.nlevels == 1:
+        raise SemifuncError(f"The data has {len(named)} columns named {name!r}.")
+    if named and grid is not None and not any(re.search(r"\d", str(headers[i][1])) for i in named):
+        return regrid(store_columns(frame, np.array(named)), len(named), grid, name)
+    found = _second_level(headers, name) if named else _wide(headers, name)
+    if found is None:
+        raise _unknown_name(frame, name)
+    positions, sampling = found
+    store = store_columns(frame, positions)
+    if grid is None:
+        return SharedCurves(store, sampling)
+    return regrid(store, len(positions), grid, name)
+
+
+def _headers(frame: pd.DataFrame) -> _Headers:
+    return tuple(np.asarray(frame.columns, dtype=object).tolist())
+
+
+def _column(frame: pd.DataFrame, position: int) -> pd.Series:
+    return frame.iloc[:, position]
+
+
+@lru_cache(maxsize=64)
+def _named(headers: _Headers, name: str) -> tuple[int, ...]:
+    """The positions of the columns with exactly this name, or with it as their top level."""
+    tops = (header[0] if isinstance(header, tuple) else header for header in headers)
+    return tuple(i for i, top in enumerate(tops) if isinstance(top, str) and top == name)
+
+
+@lru_cache(maxsize=64)
+def _wide(headers: _Headers, name: str) -> tuple[np.ndarray, Sampling] | None:
+    """The positions of a wide curve's columns, by ascending header, and its grid."""
+    found = find_columns(headers, name) if name else None
+    if found is None:
+        return None
+    sampling, order = sort_points(found[1], "number", f"The grid of {name!r}")
+    return np.array(found[0])[slice(None) if order is None else order], sampling
+
+
+@lru_cache(maxsize=64)
+def _second_level(headers: _Headers, name: str) -> tuple[np.ndarray, Sampling]:
+    """As `_wide`, for MultiIndex columns."""
+    positions = _named(headers, name)
+    labels = [headers[position][1] for position in positions]
+    sampling, order = read_headers(labels, f"The second level of the columns under {name!r}")
+    return np.array(positions)[slice(None) if order is None else order], sampling
+
+
+def _read_column(
+    column: pd.Series, name: str, grid: Any, headers: _Headers
+) -> SharedCurves | RaggedCurves:
+    if column.dtype.kind in "OUV" or holds_curves(column) or column.isna().all():
+        return read_cells(column, name, grid)
+    hidden = ""
+    with suppress(SemifuncError):
+        if _wide(headers, name):
+            hidden = " It hides the wide columns of the same name: rename or drop it."
+    raise SemifuncError(f"Column {name!r} holds one value a row, not a curve.{hidden}")
+
+
+def _unknown_name(frame: pd.DataFrame, name: str) -> SemifuncError:
+    texts = [clean(str(header)) for header in _headers(frame)]
+    bare = [text for text in texts if re.match(r"[-+.]?\d", text)]
+    prefixed = [text for text in texts if re.match(re.escape(name) + r"[\W_]*\d", text)]
+    names = curve_names(frame)
+    build = f"data[{name!r}] = semifunc.curves(data[columns])"
+    hint = suggest(name, names or texts)
+    if len(bare) >= MIN_COLUMNS:
+        hint = hint * bool(names) + f" To use headers such as {bare[0]!r} as a grid, write {build}."
+    elif prefixed and not any(known.startswith(name) for known in names):
+        hint = (
+            f" It has {len(prefixed)} like {prefixed[0]!r}, but a wide curve needs at least "
+            f"{MIN_COLUMNS} columns, with one separator and then one number. Otherwise write "
+            f"{build}."
+        )
+    elif len(texts) == 1 and re.search(r"[;\t]", texts[0]):
+        hint = " The data has only one column: check the sep= with which the file was read."
+    return SemifuncError(f"The data has no curve named {name!r}.{hint}")

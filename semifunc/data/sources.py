@@ -1,0 +1,62 @@
+"""Curves as the rest of the package reads them, whatever their layout was."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from semifunc.data.axis import Order, Sampling, read_only
+
+# Curves up to this size as float64 are copied once; larger ones are read where they lie.
+COPY_LIMIT_BYTES = 32 * 2**20
+
+Rows = slice | np.ndarray
+
+
+class Store(Protocol):
+    """Rows of equal length, such as a 2-D array. Indexing gives a 2-D array of numbers."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, which: Rows, /) -> np.ndarray: ...
+
+
+class SharedCurves:
+    """Curves on one strictly ascending `grid`. `order` sorts the store's columns to match it."""
+
+    def __init__(self, store: Store, sampling: Sampling, order: Order = None) -> None:
+        self.grid, self.axis, self.has_own_grid = sampling
+        self._store, self._order = store, order
+        if 8 * len(store) * len(self.grid) <= COPY_LIMIT_BYTES:
+            values = self.rows(slice(None))
+            is_borrowed = isinstance(store, np.ndarray) and np.may_share_memory(values, store)
+            self._store = read_only(values.copy(order="K") if is_borrowed else values)
+            self._order = None
+
+    def __len__(self) -> int:
+        return len(self._store)
+
+    def rows(self, which: Rows) -> np.ndarray:
+        """Those rows as float64, with NaN for missing points. The result may be read-only."""
+        values = self._store[which]
+        if self._order is not None:
+            values = values[:, self._order]
+        return read_only(values.astype(np.float64, copy=False))
+
+
+@dataclass(eq=False)
+class RaggedCurves:
+    """Curves with a grid each: row i is `offsets[i]:offsets[i + 1]` of `points` and `values`.
+
+    Points ascend within a row. Missing values are left out, so a missing row is empty.
+    """
+
+    offsets: np.ndarray
+    points: np.ndarray
+    values: np.ndarray
+    axis: str = "number"
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
