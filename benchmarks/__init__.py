@@ -1,0 +1,1 @@
+"""Benchmarks of speed, accuracy and calibration. README.md lists the commands."""
