@@ -24,10 +24,10 @@ def holds_numeric_lists(dtype: Any) -> bool:
     return name.startswith(("double", "float", "int", "uint"))
 
 
-def holds_structs(dtype: object) -> bool:
+def holds_structs(dtype: Any) -> bool:
     """Whether this is a "curve" column that was read with ``dtype_backend="pyarrow"``."""
     is_struct = isinstance(dtype, pd.ArrowDtype) and dtype.type is dict
-    return is_struct and [field.name for field in dtype.pyarrow_dtype] == _FIELDS  # type: ignore[attr-defined]
+    return is_struct and [field.name for field in dtype.pyarrow_dtype] == _FIELDS
 
 
 class ArrowRows:

@@ -25,15 +25,16 @@ class Curve:
         What the grid counts: plain numbers, hours, or days since 1970-01-01.
     """
 
-    # There is no __iter__ or __getitem__, or pandas would spread one curve over many rows.
-    __slots__ = ("_values", "sampling")
+    # There is no __iter__ or __getitem__, or pandas would spread one curve over many rows, and
+    # no _values, or it would take the curve for a Series.
+    __slots__ = ("_array", "sampling")
 
     def __init__(self, values: np.ndarray, sampling: Sampling) -> None:
-        self._values, self.sampling = values, sampling
+        self._array, self.sampling = values, sampling
 
     @property
     def values(self) -> np.ndarray:
-        return read_only(self._values)
+        return read_only(self._array)
 
     @property
     def grid(self) -> np.ndarray:
@@ -43,12 +44,14 @@ class Curve:
     def axis(self) -> str:
         return self.sampling.axis
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.values, dtype) if copy else np.asarray(self.values, dtype)
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        # With __array__ instead, pd.isna(curve) would answer for each point.
+        return self.values.__array_interface__
 
     def _key(self) -> tuple[str, bytes, bytes]:
         # NaN has many bit patterns, and zero has two.
-        values = np.where(np.isnan(self._values), np.nan, self._values + 0.0)
+        values = np.where(np.isnan(self._array), np.nan, self._array + 0.0)
         return self.axis, (self.grid + 0.0).tobytes(), values.tobytes()
 
     def __hash__(self) -> int:
@@ -61,15 +64,15 @@ class Curve:
         """By the first value that differs, so that pandas can sort groups and merge keys."""
         if not isinstance(other, Curve):
             return NotImplemented
-        mine, theirs = (np.nan_to_num(c._values, nan=np.inf).tolist() for c in (self, other))
+        mine, theirs = (np.nan_to_num(c._array, nan=np.inf).tolist() for c in (self, other))
         return (mine, self._key()) < (theirs, other._key())
 
     def __repr__(self) -> str:
-        shown = [f"{value:.4g}" for value in self._values[:3]]
-        if len(self._values) > 3:
-            shown[2:] = ["...", f"{self._values[-1]:.4g}"]
+        shown = [f"{value:.4g}" for value in self._array[:3]]
+        if len(self._array) > 3:
+            shown[2:] = ["...", f"{self._array[-1]:.4g}"]
         start, end = (format_point(point, self.axis) for point in self.grid[[0, -1]])
-        return f"[{' '.join(shown)}] ({len(self._values)} on {start}..{end})"
+        return f"[{' '.join(shown)}] ({len(self._array)} on {start}..{end})"
 
 
 def object_array(cells: Iterable[object]) -> np.ndarray:

@@ -67,7 +67,7 @@ class CurveArray(ExtensionArray):
             size
             and (lengths[present] == size).all()
             and (points.reshape(-1, size) == points[:size]).all()
-            and len({kinds[row] for row in present}) == 1
+            and len({kinds[row] for row in present.tolist()}) == 1
         ):
             data = np.full((len(lengths), size), np.nan)
             data[present] = values.reshape(-1, size)
@@ -75,7 +75,7 @@ class CurveArray(ExtensionArray):
         ends = np.cumsum(lengths)
         observed = np.append(0, np.cumsum(~np.isnan(values)))
         data = np.full(len(lengths), np.nan, dtype=object)
-        for row in np.flatnonzero(observed[ends] > observed[ends - lengths]):
+        for row in np.flatnonzero(observed[ends] > observed[ends - lengths]).tolist():
             span = slice(ends[row] - lengths[row], ends[row])
             data[row] = Curve(values[span], Sampling(points[span], *kinds[row]))
         return cls(data)
@@ -194,6 +194,10 @@ class CurveArray(ExtensionArray):
             return np.array([str(cell) for cell in cells], dtype=dtype)
         return cells if dtype is None else cells.astype(dtype, copy=False)
 
+    def to_numpy(self, dtype: Any = None, copy: bool = False, *args: Any, **kwargs: Any) -> Any:
+        # The result is never a view, so it need not inherit the read-only flag.
+        return super().to_numpy(dtype, True, *args, **kwargs)
+
     def __arrow_array__(self, type: Any = None) -> Any:
         return to_structs(*self.to_flat())
 
@@ -228,6 +232,11 @@ class CurveArray(ExtensionArray):
 
     def copy(self) -> CurveArray:
         return type(self)(self._data.copy(), self._sampling)
+
+    def searchsorted(self, value: Any, side: Any = "left", sorter: Any = None) -> Any:
+        if isinstance(value, Curve):
+            return self.searchsorted([value], side, sorter)[0]
+        return super().searchsorted(self._from_sequence(value), side, sorter)
 
     def value_counts(self, dropna: bool = True) -> pd.Series:
         codes, distinct = self.factorize(use_na_sentinel=dropna)

@@ -72,7 +72,10 @@ def _group(headers: Sequence[object], name: str) -> _Families:
         if not match:
             continue
         separator, digits, unit = match.groups()
-        sign = ""
+        # Spaces may pad numbers to one width, but "x - 1" is not negative.
+        separator, sign = re.sub(r"(?<=[^-.+])\s+$", "", separator), ""
+        if separator.endswith(("-.", "+.")) and digits.isdigit():
+            separator, digits = separator[:-1], "0." + digits
         if separator.endswith(("+", "\N{MINUS SIGN}")):
             separator, sign = separator[:-1], "+" if separator[-1] == "+" else "-"
         # Two points mark a date or a renamed duplicate, not a number.
@@ -88,6 +91,7 @@ def _merge_signs(families: _Families, name: str) -> None:
             continue
         base, mark = separator[:-1], separator[-1]
         marked, plain = families[separator, unit], families.get((base, unit), [])
+        merged: list[_Header] | None
         if mark == "-" and (base or not name):
             merged = _as_negative(marked, plain)
         elif not name:
@@ -118,8 +122,6 @@ def _settle_mark(
 
     R writes a minus sign as ".", and other programs drop the zero of "0.5".
     """
-    if len(marked) + len(plain) < MIN_COLUMNS and not plain:
-        return None
     negative = _as_negative(marked, plain)
     unsigned, signed = _read_numbers(marked), _read_numbers(negative)
     if 0 in unsigned and 0 not in _read_numbers(plain) and not _is_even(signed):

@@ -145,7 +145,7 @@ def _settle_dates(texts: list[str]) -> np.ndarray:
     for month in (0, 1):
         if all(int(part[month]) <= 12 for part in parts):
             readings.append(_read_dates([f"{p[month]}/{p[1 - month]}/{p[2]}" for p in parts]))
-    if len(readings) == 1 or (readings and np.array_equal(*readings)):
+    if len(readings) == 1 or (readings and np.array_equal(readings[0], readings[1])):
         return readings[0]
     example = next(text for text, part in zip(texts, parts) if int(part[0]) != int(part[1]))
     raise SemifuncError(

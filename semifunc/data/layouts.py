@@ -26,7 +26,7 @@ def is_curve(frame: pd.DataFrame, name: str) -> bool:
     headers = _headers(frame)
     named = _named(headers, name)
     if len(named) == 1:
-        return holds_curves(_column(frame, named[0]))
+        return holds_curves(frame.iloc[:, named[0]])
     if named:
         return frame.columns.nlevels > 1
     try:
@@ -42,9 +42,7 @@ def curve_names(frame: pd.DataFrame) -> list[str]:
         names = [header[0] for header in headers]
     else:
         names = [header for header, dtype in zip(headers, frame.dtypes) if dtype.kind in "OV"]
-        for name, count in guess_names(headers):
-            with suppress(SemifuncError):
-                names += [name] if count >= MIN_COLUMNS and _wide(headers, name) else []
+        names += _wide_names(headers)
     return [
         name for name in dict.fromkeys(names) if isinstance(name, str) and is_curve(frame, name)
     ]
@@ -59,7 +57,7 @@ def read_curve(frame: pd.DataFrame, name: str, grid: Any = None) -> SharedCurves
     headers = _headers(frame)
     named = _named(headers, name)
     if len(named) == 1:
-        return _read_column(_column(frame, named[0]), name, grid, headers)
+        return _read_column(frame.iloc[:, named[0]], name, grid, headers)
     if named and frame.columns.nlevels == 1:
         raise SemifuncError(f"The data has {len(named)} columns named {name!r}.")
     if named and grid is not None and not any(re.search(r"\d", str(headers[i][1])) for i in named):
@@ -78,10 +76,6 @@ def _headers(frame: pd.DataFrame) -> _Headers:
     return tuple(np.asarray(frame.columns, dtype=object).tolist())
 
 
-def _column(frame: pd.DataFrame, position: int) -> pd.Series:
-    return frame.iloc[:, position]
-
-
 @lru_cache(maxsize=64)
 def _named(headers: _Headers, name: str) -> tuple[int, ...]:
     """The positions of the columns with exactly this name, or with it as their top level."""
@@ -97,6 +91,19 @@ def _wide(headers: _Headers, name: str) -> tuple[np.ndarray, Sampling] | None:
         return None
     sampling, order = sort_points(found[1], "number", f"The grid of {name!r}")
     return np.array(found[0])[slice(None) if order is None else order], sampling
+
+
+def _wide_names(headers: _Headers, limit: int = 50) -> list[str]:
+    """The names of up to `limit` wide curves, largest first."""
+    # Each curve's headers are set aside once found, or "x_1.1", "x_1.2", ... would suggest "x_1".
+    for name, count in guess_names(headers)[:limit]:
+        with suppress(SemifuncError):
+            found = _wide(headers, name) if count >= MIN_COLUMNS else None
+            if found:
+                taken = set(found[0].tolist())
+                rest = tuple(header for i, header in enumerate(headers) if i not in taken)
+                return [name, *_wide_names(rest, limit - 1)]
+    return []
 
 
 @lru_cache(maxsize=64)
