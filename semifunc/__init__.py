@@ -1,0 +1,28 @@
+"""Regression on curves: `sflm("y ~ f(curve) + s(z)", data)`."""
+
+from semifunc import datasets
+from semifunc.data.constructors import curves, curves_from_long
+from semifunc.data.curve import Curve
+from semifunc.data.curve_array import CurveArray, CurveDtype
+from semifunc.errors import SemifuncError, SemifuncWarning
+from semifunc.fitted import SFLMResults, load
+from semifunc.model import SFLM, sflm
+from semifunc.validation import compare, cross_validate
+
+__version__ = "0.1.0"
+__all__ = [
+    "SFLM",
+    "Curve",
+    "CurveArray",
+    "CurveDtype",
+    "SFLMResults",
+    "SemifuncError",
+    "SemifuncWarning",
+    "compare",
+    "cross_validate",
+    "curves",
+    "curves_from_long",
+    "datasets",
+    "load",
+    "sflm",
+]

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import importlib
 import inspect
 import os
 import warnings
-from collections.abc import Iterable
-from types import ModuleType
+from collections.abc import Callable, Iterable
+from types import FrameType, ModuleType
+from typing import Any, TypeVar, cast
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+
+Checked = TypeVar("Checked", bound=Callable[..., Any])
 
 
 class SemifuncError(ValueError):
@@ -21,16 +25,25 @@ class SemifuncWarning(UserWarning):
     """A result was produced, but something about it needs the user's attention."""
 
 
+class KeywordError(SemifuncError, TypeError):
+    """A function was given a keyword that it does not know."""
+
+
 class MissingExtraError(SemifuncError, ImportError):
     """An optional dependency is not installed."""
 
 
+def outside_frame() -> tuple[FrameType | None, int]:
+    """The innermost frame that is not the package's, and its distance from the caller."""
+    frame, distance = inspect.currentframe(), -1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, distance = frame.f_back, distance + 1
+    return frame, distance
+
+
 def warn(message: str) -> None:
     """Issue a `SemifuncWarning` that points at the caller's own code."""
-    frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, SemifuncWarning, stacklevel=level)
+    warnings.warn(message, SemifuncWarning, stacklevel=outside_frame()[1] + 1)
 
 
 def suggest(name: object, choices: Iterable[object]) -> str:
@@ -51,10 +64,28 @@ def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
         raise SemifuncError(f"{name}={value!r} is not valid.{suggest(value, choices)}")
 
 
-def refuse_keywords(function: str, unknown: Iterable[str], known: Iterable[str]) -> None:
-    """Raise on the first of the `unknown` keywords, if there is one."""
-    for name in unknown:
-        raise SemifuncError(f"{function}() has no option {name!r}.{suggest(name, known)}")
+def checks_keywords(target: Checked) -> Checked:
+    """Make a function, or a class's public methods, answer an unknown keyword with the nearest."""
+    if isinstance(target, type):
+        for name, member in list(vars(target).items()):
+            if inspect.isfunction(member) and not name.startswith("_"):
+                setattr(target, name, checks_keywords(member))
+        return target
+    parameters = inspect.signature(target).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return target
+    known = [name for name in parameters if name not in ("self", "cls")]
+
+    @functools.wraps(target)
+    def checked(*args: Any, **keywords: Any) -> Any:
+        for name in keywords:
+            if name not in known:
+                raise KeywordError(
+                    f"{target.__name__}() has no option {name!r}.{suggest(name, known)}"
+                )
+        return target(*args, **keywords)
+
+    return cast(Checked, checked)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -16,10 +16,11 @@ from semifunc.data.curve_array import CurveArray
 from semifunc.data.labels import read_headers, read_points
 from semifunc.data.numbers import show, to_floats
 from semifunc.data.sources import Store
-from semifunc.errors import SemifuncError, refuse_keywords, suggest
+from semifunc.errors import SemifuncError, checks_keywords, suggest
 
 
-def curves(values: Any, grid: Any = None, **unknown: Any) -> CurveArray | pd.Series:
+@checks_keywords
+def curves(values: Any, grid: Any = None) -> CurveArray | pd.Series:
     """Make a column of curves that carries its grid.
 
     The column survives filtering, ``concat``, ``merge``, ``groupby``, pickle and parquet (import
@@ -54,7 +55,6 @@ def curves(values: Any, grid: Any = None, **unknown: Any) -> CurveArray | pd.Ser
     >>> df["x"].iloc[1]
     [4 5 6] (3 on 850..854)
     """
-    refuse_keywords("curves", unknown, ["values", "grid"])
     if hasattr(values, "columns") and not isinstance(values, pd.DataFrame):
         raise SemifuncError("curves() takes a pandas DataFrame: convert this table to one first.")
     if isinstance(values, pd.DataFrame):
@@ -71,12 +71,12 @@ def curves(values: Any, grid: Any = None, **unknown: Any) -> CurveArray | pd.Ser
     return _from_rows(pd.Series(object_array(values), dtype=object), grid)
 
 
+@checks_keywords
 def curves_from_long(
     long: pd.DataFrame,
     id: Hashable = None,
     t: Hashable = None,
     value: Hashable = None,
-    **unknown: Any,
 ) -> pd.Series:
     """Gather a table with a row for each observation into a curve for each subject.
 
@@ -104,7 +104,6 @@ def curves_from_long(
     >>> curves_from_long(long, id="child", t="age", value="kg").loc[9]
     [12 16] (2 on 2..4)
     """
-    refuse_keywords("curves_from_long", unknown, ["long", "id", "t", "value"])
     if not isinstance(long, pd.DataFrame):
         raise SemifuncError(f"curves_from_long() takes a DataFrame, not {type(long).__name__}.")
     keys = [_long_column(long, "id", key) for key in (id if isinstance(id, list) and id else [id])]

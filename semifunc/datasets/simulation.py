@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.polynomial.chebyshev import chebval
 from numpy.typing import ArrayLike, NDArray
 
-from semifunc.errors import SemifuncError, refuse_keywords
+from semifunc.errors import SemifuncError, checks_keywords
 
 _INDEX = np.arange(1.0, 51.0)
 _BASIS_SCALE = np.where(_INDEX == 1, 1.0, math.sqrt(2))
@@ -18,13 +18,13 @@ _SCALARS = ["y", "z", "signal", "true_f", "true_g"]
 _BLOCK_ROWS = 8192
 
 
+@checks_keywords
 def simulate(
     n: int,
     v1: float = 1.1,
     v2: float = 1.5,
     points: int = 101,
     seed: int | np.random.Generator | None = None,
-    **unknown: object,
 ) -> pd.DataFrame:
     """Draw from ``y = ∫ X(t) β(t) dt + g(z) + ε``, and keep the truth beside the data.
 
@@ -61,7 +61,6 @@ def simulate(
     >>> list(simulate(3, points=5, seed=0).columns[5:])
     ['x_0.0', 'x_0.25', 'x_0.5', 'x_0.75', 'x_1.0']
     """
-    refuse_keywords("simulate", unknown, ("n", "v1", "v2", "points", "seed"))
     _check_count("n", n, least=1)
     _check_count("points", points, least=4)
     _check_smoothness("v1", v1)

@@ -6,10 +6,11 @@ from importlib import resources
 
 import pandas as pd
 
-from semifunc.errors import refuse_keywords
+from semifunc.errors import checks_keywords
 
 
-def load_tecator(**unknown: object) -> pd.DataFrame:
+@checks_keywords
+def load_tecator() -> pd.DataFrame:
     """Near-infrared spectra of 215 meat samples, with their fat, water and protein.
 
     Returns
@@ -31,7 +32,6 @@ def load_tecator(**unknown: object) -> pd.DataFrame:
     >>> load_tecator().shape
     (215, 103)
     """
-    refuse_keywords("load_tecator", unknown, ())
     with resources.files("semifunc.datasets").joinpath("tecator.csv").open("rb") as file:
         table = pd.read_csv(file)
     # read_csv leaves one block for each column, and pandas warns on adding to such a frame.

@@ -1,0 +1,120 @@
+"""Tables from any library as pandas DataFrames, and their scalar columns in plain dtypes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from semifunc.data.numbers import to_floats
+from semifunc.errors import SemifuncError, import_extra, suggest
+from semifunc.state import Array
+
+NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal"}
+TIME_KINDS = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelta", "period"}
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """A DataFrame from a DataFrame, one row of one, a mapping of columns or an Arrow stream."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if isinstance(data, pd.Series):
+        return data.to_frame().T.infer_objects()
+    if isinstance(data, Mapping):
+        columns = {
+            name: list(values) if getattr(values, "ndim", 1) == 2 else values
+            for name, values in data.items()
+        }
+        try:
+            return pd.DataFrame(columns)
+        except ValueError as error:
+            raise SemifuncError(f"The data's columns do not make a table: {error}") from None
+    if hasattr(data, "__arrow_c_stream__"):
+        return import_extra("pyarrow", "arrow").table(data).to_pandas()
+    raise SemifuncError(
+        f"The data must be a pandas, Polars, Arrow or Dask table, not {type(data).__name__}."
+    )
+
+
+def column_names(frame: pd.DataFrame) -> pd.Index:
+    return frame.columns.get_level_values(0) if frame.columns.nlevels > 1 else frame.columns
+
+
+def has_column(frame: pd.DataFrame, name: str) -> bool:
+    return name in frame.columns
+
+
+def get_column(frame: pd.DataFrame, name: str) -> pd.Series:
+    if not has_column(frame, name):
+        raise SemifuncError(f"The data has no column {name!r}.{suggest(name, column_names(frame))}")
+    column = frame[name]
+    if isinstance(column, pd.Series):
+        return column
+    if column.shape[1] > 1:
+        raise SemifuncError(f"The data has {column.shape[1]} columns named {name!r}; keep one.")
+    return column.iloc[:, 0]
+
+
+def content_kind(column: pd.Series) -> str:
+    """What a column holds, whatever its dtype: "number", "boolean", "time" or "label"."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "label"
+    if types.is_bool_dtype(column.dtype):
+        return "boolean"
+    if types.is_numeric_dtype(column.dtype):
+        return "number"
+    inferred = types.infer_dtype(column, skipna=True)
+    if inferred in TIME_KINDS or column.dtype.kind in "mM":
+        return "time"
+    return "number" if inferred in NUMBER_KINDS else "boolean" if inferred == "boolean" else "label"
+
+
+def is_missing(column: pd.Series) -> Array:
+    """Missing cells, blank text among them."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
+        return np.isnan(column.to_numpy())
+    if types.is_float_dtype(column.dtype):
+        return np.isnan(to_floats(column, str(column.name)))
+    try:
+        codes, values = column.factorize()
+    except (TypeError, NotImplementedError):
+        raise SemifuncError(f"{column.name!r} holds lists; a curve belongs in f().") from None
+    blank = [isinstance(value, str) and not value.strip() for value in values]
+    return np.array([*blank, True])[codes]
+
+
+def plain_column(column: pd.Series, floats: bool) -> pd.Series:
+    """A complete column in the widest NumPy dtype, so that expressions ignore how it was stored."""
+    kind = content_kind(column)
+    if kind == "boolean":
+        return column.astype(bool)
+    if kind != "number":
+        return column
+    whole = not floats and types.infer_dtype(column) == "integer"
+    return column.astype(np.int64 if whole else np.float64)
+
+
+def align_to_rows(values: Any, frame: pd.DataFrame, name: str) -> pd.Series:
+    """One value for each row: a column by name, a Series by index, anything else by position."""
+    if isinstance(values, str):
+        return get_column(frame, values)
+    if isinstance(values, pd.Series) and not values.index.equals(frame.index):
+        if not values.index.is_unique or not frame.index.isin(values.index).all():
+            raise SemifuncError(
+                f"The index of {name} does not match the data's. Pass a column name, or an "
+                "array in the order of the rows."
+            )
+        return values.reindex(frame.index)
+    if np.ndim(values) != 1 or len(values) != len(frame):
+        raise SemifuncError(
+            f"{name} needs one value for each of the {len(frame)} rows, "
+            f"but has the shape {np.shape(values)}."
+        )
+    return pd.Series(getattr(values, "array", values), index=frame.index, name=name)

@@ -1,0 +1,138 @@
+"""The results that users hold: the numbers, with their tables, figures and file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from semifunc import storage
+from semifunc.errors import SemifuncError, checks_keywords
+from semifunc.results.fit import Fit
+from semifunc.results.numbers import Digest, Numbers
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from semifunc.report.summary import Summary
+
+
+@checks_keywords
+class SFLMResults(Numbers):
+    """A fitted semi-functional linear model.
+
+    Attributes
+    ----------
+    nobs, n_dropped : int
+        The rows used, and those left out as incomplete.
+    edf_total, df_model, df_resid : float
+        The trace of the hat matrix; that less the constant; `nobs` less the trace.
+    scale : float
+        The error variance or dispersion: Pearson's statistic over `df_resid`, unless it is known.
+    ssr, deviance, null_deviance : float
+        The weighted sum of squared residuals, the deviance, and that of a constant mean.
+    rsquared, rsquared_adj : float
+        The share of the null deviance explained, and that adjusted for `edf_total`.
+    gcv : float
+        `nobs * deviance / df_resid**2`, without the guard that the search uses.
+    converged : bool
+        Whether the search for the smoothing, and the reweighting, converged.
+    notes : list of str
+        What was dropped, filled or not identified. The summary prints them.
+    """
+
+    @property
+    def model(self) -> Any:
+        """The names that statsmodels' `summary_col` looks for."""
+        names = list(self.params.index)
+        return SimpleNamespace(
+            formula=self.formula,
+            endog_names=self.response_name,
+            exog_names=names,
+            data=SimpleNamespace(param_names=names),
+        )
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """Tables of the fit, the parametric terms and the other terms."""
+        from semifunc.report.summary import summarise
+
+        return summarise(self, alpha)
+
+    def plot_components(
+        self,
+        terms: str | Sequence[str] | None = None,
+        axes: Any = None,
+        *,
+        alpha: float = 0.05,
+        simultaneous: bool = False,
+        partial_residuals: bool = False,
+    ) -> Figure:
+        """Draw each term with its band.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            The labels of the terms to draw. By default, all.
+        axes : Axes or sequence of Axes, optional
+            One for each panel. A term has one panel, but a smooth of three or more scalars has
+            one for each scalar.
+        alpha : float
+            One minus the bands' level.
+        simultaneous : bool
+            Whether each band should hold its whole function at once.
+        partial_residuals : bool
+            Whether to add them to smooths of one scalar.
+        """
+        from semifunc.report.components import plot_components
+
+        return plot_components(self, terms, axes, alpha, simultaneous, partial_residuals)
+
+    def plot_diagnostics(self, axes: Any = None) -> Figure:
+        """Draw residuals, a Q-Q plot, observed against fitted, and leverage, on four axes."""
+        from semifunc.report.diagnostics import plot_diagnostics
+
+        return plot_diagnostics(self, axes)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, without the training rows, for `semifunc.load`."""
+        storage.write(
+            path, [self._fit, Digest(self._tests, self.concurvity().to_numpy(), self.llf)]
+        )
+
+    def fit(self, *args: Any, **keywords: Any) -> NoReturn:
+        """Explain that `sflm` has already fitted the model."""
+        raise SemifuncError(
+            "sflm() returns fitted results, so leave out .fit() and give it the options: "
+            'sflm(formula, data, method="reml"). For two steps, use SFLM.from_formula(...).fit().'
+        )
+
+    def __repr__(self) -> str:
+        return f"<SFLMResults {self.formula!r}: {self.nobs} rows, edf {self.edf_total:.1f}>"
+
+
+@checks_keywords
+def load(
+    path: str | os.PathLike[str],
+    functions: Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]] | None = None,
+) -> SFLMResults:
+    """Open a file that `SFLMResults.save` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+    functions : dict or list, optional
+        The formula's own functions and kernels, by name. Nothing else outside a safe set is run.
+
+    Returns
+    -------
+    SFLMResults
+        It predicts, summarises and plots, but has no training rows.
+    """
+    if not isinstance(functions, Mapping):
+        functions = {function.__name__: function for function in functions or ()}
+    match storage.read(path, functions):
+        case [Fit() as fit, Digest() as digest]:
+            return SFLMResults(fit, digest)
+    raise SemifuncError(f"{os.fspath(path)!r} does not hold a semifunc model.")

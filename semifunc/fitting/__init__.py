@@ -1,0 +1,1 @@
+"""Passes over the data that join the terms to the solver."""

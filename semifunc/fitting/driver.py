@@ -1,0 +1,58 @@
+"""From plans to a finished fit: tune the kernels, fit, grow the ranks, adapt the penalties."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from semifunc.fitting.adapt import adapt_kernels
+from semifunc.fitting.dimension import choose_dimension
+from semifunc.fitting.draft import Draft
+from semifunc.fitting.estimate import Estimate, Estimator
+from semifunc.fitting.tuning import tune_kernels
+from semifunc.formula.reader import RESPONSE
+from semifunc.solver.criteria import REML
+from semifunc.terms.blueprint import Blueprint
+
+
+def fit_blueprint(blueprint: Blueprint, estimator: Estimator) -> Estimate:
+    plans = blueprint.plans
+    if estimator.two_step:  # its first step is not invariant to centring the curves
+        plans = [plan.choose({"centre": False}) for plan in plans]
+    draft = Draft.learn(blueprint, tune_kernels(blueprint, plans, estimator))
+    for number, term in enumerate(draft.terms):
+        if term.nested:
+            draft = choose_dimension(draft, number, estimator)
+    if not any(term.is_probe for term in draft.terms):
+        return _fit_and_grow(draft, estimator, None)[1]
+    pilot = replace(estimator, method=REML, two_step=False)
+    draft, estimate = _fit_and_grow(draft, pilot, None)
+    return _fit_and_grow(adapt_kernels(draft, estimate, pilot), estimator, estimate)[1]
+
+
+def _fit_and_grow(
+    draft: Draft, estimator: Estimator, start: Estimate | None
+) -> tuple[Draft, Estimate]:
+    training = draft.blueprint.training
+    while True:
+        estimate = start = estimator.fit(draft.design(), start)
+        design = estimate.design
+        means = estimator.family.mean(design.predictor(training.block, estimate.coefficients))
+        residuals = training.block[RESPONSE] - means
+        changes = {}
+        for number, (plan, term) in enumerate(zip(draft.plans, draft.terms)):
+            size = term.larger_size(
+                estimate.solution.edf[design.slices[number]], training, residuals
+            )
+            cap = plan.options.get("rank", np.inf)
+            if (
+                size is not None
+                and cap != "full"
+                and size / 2 + 4 < cap
+                and size > plan.get("size", 0)
+            ):
+                changes[number] = {"size": size}
+        if not changes:
+            return draft, estimate
+        draft = draft.revised(changes)

@@ -1,0 +1,88 @@
+"""What a reader of the results must be told about the data and the fit."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from semifunc.errors import warn
+from semifunc.fitting.estimate import SEPARATED_SPREAD, Estimate
+from semifunc.formula.reader import RESPONSE
+from semifunc.linalg import row_squares
+from semifunc.terms.base import Training
+
+
+def collect_notes(estimate: Estimate, training: Training) -> list[str]:
+    """The notes for the summary. Those that call for action are also issued as warnings."""
+    survey, design = training.survey, estimate.design
+    urgent = []
+    if estimate.separated:
+        urgent.append(
+            "The data are separated: some rows can be predicted with certainty, so the likelihood "
+            f"has no maximum. A weak prior (standard deviation {SEPARATED_SPREAD} for each "
+            "standardised coefficient) keeps the estimates finite, and their size depends on it."
+        )
+    if not estimate.converged:
+        urgent.append("The fit did not converge. Try the other method, or a simpler model.")
+    if _has_replicates(training) and not any(term.takes == "group" for term in design.terms):
+        urgent.append(
+            "Rows that share a response have nearly equal curves, like replicate scans of one "
+            "sample. As independent rows they make the fit too flexible and too sure. Average "
+            "them or add re(sample), and pass groups= to cross_validate."
+        )
+    for message in urgent:
+        warn(message)
+
+    notes = [
+        f"Dropped {count} rows: {_cause(name)}." for name, count in survey.dropped.items() if count
+    ]
+    for key, curve in training.reader.curves.items():
+        if survey.filled[key]:
+            verb = (
+                "Filled gaps in" if curve.gaps == "fill" else "Integrated over the observed span of"
+            )
+            notes.append(f"{verb} {survey.filled[key]} curves of {curve.name}.")
+        if curve.grid.holes.any():
+            notes.append(f"The grid of {curve.name} has a hole; it covers {curve.grid.describe()}.")
+        if curve.interpolated:
+            notes.append(f"The rows of {curve.name} have their own grids, and were interpolated.")
+    if copies := round(survey.count - training.count):
+        notes.append(
+            f"{copies} rows are copies of others, and count once in choosing the smoothing."
+        )
+    notes += [note for term in design.terms for note in term.notes]
+    return list(dict.fromkeys([*urgent, *notes, *_alias_notes(estimate)]))
+
+
+def _cause(name: str) -> str:
+    return name if name == "zero weight" else f"{name} is missing"
+
+
+def _alias_notes(estimate: Estimate) -> list[str]:
+    design = estimate.design
+    names = design.parametric.names + [""] * design.dense_width
+    for term, part in zip(design.terms, design.slices):
+        name = "the level or slope of β in" if term.takes == "curve" else "the linear part of"
+        names[part.start : part.start + term.n_free] = [f"{name} {term.label}"] * term.n_free
+    notes = []
+    for column, involved in estimate.aliases.items():
+        others = dict.fromkeys(names[other] for other in involved if names[other] != names[column])
+        reason = (
+            f"it is aliased with {', '.join(others)}" if others else "the data hold nothing on it"
+        )
+        notes.append(f"{names[column]} is not identified, and is set to zero: {reason}.")
+    return notes
+
+
+def _has_replicates(training: Training) -> bool:
+    if not training.reader.curves:
+        return False
+    response = training.block[RESPONSE]
+    order = np.argsort(response)
+    tied = np.diff(response[order]) == 0
+    if tied.mean() < 0.3 or np.sum(~tied) < 5:
+        return False
+    for key in training.reader.curves:
+        steps = row_squares(np.diff(training.block[key][order], axis=0))
+        if np.median(steps[tied]) < 0.1 * np.median(steps[~tied]):
+            return True
+    return False

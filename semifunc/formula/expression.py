@@ -1,0 +1,254 @@
+"""A Python expression of a formula, with every name in it resolved once and for all.
+
+patsy looks names up in the caller's scope at each evaluation and keeps state that cannot be
+saved. Here a name becomes a column, a frozen constant or a function when the model is fitted, and
+patsy's transforms (`center`, `bs`, ...) keep what they learned as plain dictionaries.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import copy
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from types import CodeType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from patsy.state import Standardize
+
+from semifunc.data.frames import column_names, has_column, plain_column
+from semifunc.data.layouts import is_curve
+from semifunc.errors import SemifuncError, outside_frame, suggest
+from semifunc.formula.parse import Code
+from semifunc.formula.safety import SAFE_FUNCTIONS, as_function, unsafe_part
+from semifunc.state import Function, Plain
+
+Scope = Mapping[str, Any]
+
+
+def quoted_name(text: str) -> str | None:
+    """The column that `name`, `"name"` or `Q("name")` stands for."""
+    if text.isidentifier():
+        return text
+    node = ast.parse(text, mode="eval").body
+    return _quoted(node) or _text_of(node)
+
+
+def _text_of(node: ast.AST) -> str | None:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
+
+def _quoted(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Q" and len(node.args) == 1:
+        return _text_of(node.args[0])
+    return None
+
+
+def _dotted(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Attribute):
+        stem = _dotted(node.value)
+        return stem and f"{stem}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else None
+
+
+class _Slots(ast.NodeTransformer):
+    """Replaces each column and outside name by a numbered slot, so that none shadows another."""
+
+    def __init__(self, text: str, is_column: Callable[[str], bool]) -> None:
+        self.is_column = is_column
+        self.slots: list[tuple[str, str]] = []
+        tree = ast.parse(text, mode="eval")
+        self.local = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)} | {
+            node.id
+            for node in ast.walk(tree)
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        }
+        self.tree = ast.fix_missing_locations(self.visit(tree))
+
+    def _slot(self, kind: str, name: str) -> ast.Name:
+        self.slots.append((kind, name))
+        return ast.Name(f"_slot{len(self.slots) - 1}", ast.Load())
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if (name := _quoted(node)) is not None:
+            return self._slot("column", name)
+        if isinstance(node.func, ast.Name) and node.func.id not in self.local:
+            function = self._slot("outside", node.func.id)
+            node.func = ast.Constant(None)
+            self.generic_visit(node)
+            node.func = function
+            return node
+        return self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        if node.id in self.local:
+            return node
+        return self._slot("column" if self.is_column(node.id) else "outside", node.id)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        name = _dotted(node) or ""
+        root = name.partition(".")[0]
+        if name and root not in self.local and (root == "np" or not self.is_column(root)):
+            return self._slot("outside", name)
+        return self.generic_visit(node)
+
+
+def caller_scope() -> Scope:
+    """The variables of the code that called into the package."""
+    frame, scopes = outside_frame()[0], []
+    while frame is not None:
+        scopes.append(frame.f_locals)
+        if not frame.f_code.co_name.endswith(("comp>", "<genexpr>")) or frame.f_back is None:
+            return ChainMap(*scopes, frame.f_globals)
+        frame = frame.f_back
+    return {}
+
+
+def _look_up(name: str, code: Code, frame: pd.DataFrame, scope: Scope) -> Any:
+    root, *path = name.split(".")
+    called = f"{root}(" in code.text
+    if root in scope and (callable(scope[root]) or not called):
+        found = scope[root]
+    elif root == "np":
+        found = np
+    elif root != code.text and (root in SAFE_FUNCTIONS or hasattr(builtins, root)):
+        found = SAFE_FUNCTIONS.get(root) or getattr(builtins, root)
+    elif called:
+        known = [*SAFE_FUNCTIONS, "f", "s", "proj", "re", "offset"]
+        place = code.part(root, rf"\b{root}(?=\s*\()")
+        raise place.error(f"There is no function {root!r}.{suggest(root, known)}")
+    else:
+        raise unknown_column(code.part(name), name, frame)
+    try:
+        value = reduce(getattr, path, found)
+        return as_function(name, value) if callable(value) else copy.deepcopy(value)
+    except (AttributeError, TypeError) as error:
+        raise code.part(name).error(f"{name!r} cannot be used: {error}.") from None
+
+
+def unknown_column(code: Code, name: str, frame: pd.DataFrame) -> SemifuncError:
+    if has_column(frame, name):
+        return code.error(f'Write the column {name!r} as Q("{name}").')
+    if is_curve(frame, name):
+        return code.error(f"{name!r} is a curve. Use it as f({name}).")
+    return code.error(f"The data has no column {name!r}.{suggest(name, column_names(frame))}")
+
+
+def option_value(code: Code, scope: Scope) -> Any:
+    """The value of an option, from the caller's variables as they are now."""
+    try:
+        return ast.literal_eval(code.text)
+    except ValueError:
+        pass
+    try:
+        return eval(code.text, {"np": np, **scope})
+    except Exception as error:
+        hint = f' If it is text, write "{code.text}".' if code.text.isidentifier() else ""
+        raise code.error(f"This value cannot be evaluated: {error}.{hint}") from None
+
+
+@dataclass(eq=False)
+class Expression(Plain):
+    text: str
+    columns: list[str]
+    outside: dict[str, Any] = field(default_factory=dict)
+    learned: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def bind(cls, code: Code, frame: pd.DataFrame, scope: Scope) -> Expression:
+        if code.text.isidentifier() and has_column(frame, code.text):
+            return cls(code.text, [code.text])
+        slots = _Slots(code.text, lambda name: has_column(frame, name)).slots
+        columns = list(dict.fromkeys(name for kind, name in slots if kind == "column"))
+        for name in columns:
+            if not has_column(frame, name):
+                raise unknown_column(code, name, frame)
+        outside = {
+            name: _look_up(name, code, frame, scope) for kind, name in slots if kind == "outside"
+        }
+        if not columns:
+            name = next(iter(outside), code.text) if code.text.isidentifier() else code.text
+            raise unknown_column(code, name, frame)
+        return cls(code.text, columns, outside)
+
+    @property
+    def is_bare(self) -> bool:
+        return self.columns == [self.text] and self.text.isidentifier()
+
+    @property
+    def learns(self) -> bool:
+        calls = (value.call for value in self.outside.values() if isinstance(value, Function))
+        return any(hasattr(call, "__patsy_stateful_transform__") for call in calls)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
+    @cached_property
+    def _compiled(self) -> tuple[CodeType, _Slots]:
+        slots = _Slots(self.text, self.columns.__contains__)
+        return compile(slots.tree, "<formula>", "eval"), slots
+
+    def unsafe_part(self) -> str | None:
+        return unsafe_part(self._compiled[1].tree)
+
+    def for_saving(self) -> Expression:
+        if part := self.unsafe_part():
+            raise SemifuncError(
+                f"{self.text!r} cannot be saved, because {part!r} is code that a model file may "
+                "not run. Move it into a named function or compute it as a column, and refit."
+            )
+        return self
+
+    def evaluate(self, columns: Mapping[str, pd.Series], learn: bool = False) -> Any:
+        """The value on complete rows. With `learn`, transforms first learn from these rows."""
+        if self.is_bare:
+            return columns[self.text]
+        code, slots = self._compiled
+        floats = "*" in self.text  # whole numbers would overflow
+        names: dict[str, Any] = {"__builtins__": {}}
+        try:
+            for number, (kind, name) in enumerate(slots.slots):
+                value = (
+                    plain_column(columns[name], floats) if kind == "column" else self.outside[name]
+                )
+                if isinstance(value, Function):
+                    value = self._with_state(value.call, str(number), learn)
+                names[f"_slot{number}"] = value
+            with np.errstate(all="ignore"):
+                return eval(code, names)
+        except Exception as error:
+            text = [name for name in self.columns if columns[name].dtype.kind not in "fiub"]
+            hint = f" Check that {text[0]!r} holds numbers." if text else ""
+            raise SemifuncError(f"{self.text} cannot be evaluated: {error}.{hint}") from error
+
+    def _with_state(self, function: Any, slot: str, learn: bool) -> Any:
+        transform_class = getattr(function, "__patsy_stateful_transform__", None)
+        if transform_class is None:
+            return function
+
+        def apply(*args: Any, **kwargs: Any) -> Any:
+            transform = transform_class()
+            if learn:
+                self.learned[slot] = _learn(transform, args, kwargs)
+            vars(transform).update(self.learned[slot])
+            return transform.transform(*args, **kwargs)
+
+        return apply
+
+
+def _learn(transform: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    if type(transform) is Standardize:  # patsy's own learning loops over the rows in Python
+        values = np.asarray(args[0], float).reshape(len(args[0]), -1)
+        squares = values.var(axis=0) * len(values)
+        return {"current_n": len(values), "current_mean": values.mean(0), "current_M2": squares}
+    transform.memorize_chunk(*args, **kwargs)
+    transform.memorize_finish()
+    return {
+        name: value.astype(float) if getattr(value, "dtype", None) == np.longdouble else value
+        for name, value in vars(transform).items()
+    }

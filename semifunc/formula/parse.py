@@ -1,0 +1,200 @@
+"""The text of a formula, split into patsy's ordinary terms and the calls that are ours."""
+
+from __future__ import annotations
+
+import ast
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
+from tokenize import TokenError
+from typing import Any
+
+from patsy import ModelDesc, Origin, PatsyError
+from patsy.parse_formula import parse_formula
+
+from semifunc.errors import SemifuncError
+
+MOST_CHARACTERS = 20_000
+MOST_NESTING = 30
+MOST_TERMS = 2_000
+MOST_OPERANDS = 300
+MOST_INTERACTING = 8
+
+
+@dataclass(frozen=True)
+class Code:
+    """A Python expression, and where it stands in the formula."""
+
+    text: str
+    formula: str
+    start: int
+    end: int
+
+    def part(self, text: str, pattern: str | None = None) -> Code:
+        """The place of `text` within this code, or the whole of it if the spelling differs."""
+        pattern = pattern or rf"(?<![\w.]){re.escape(text)}(?![\w(])"
+        found = re.search(pattern, self.formula[self.start : self.end])
+        if found is None:
+            return Code(text, self.formula, self.start, self.end)
+        return Code(text, self.formula, self.start + found.start(), self.start + found.end())
+
+    def error(self, message: str) -> SemifuncError:
+        return SemifuncError(f"{message}\n{Origin(self.formula, self.start, self.end).caretize(4)}")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Underline this code in any error from the enclosed work that underlines nothing yet."""
+        try:
+            yield
+        except SemifuncError as error:
+            if str(error).endswith("^") or isinstance(error, ImportError):
+                raise
+            raise self.error(str(error)) from error.__cause__
+
+
+@dataclass(frozen=True)
+class Call:
+    """A term such as `f(x, order=1)`."""
+
+    name: str
+    arguments: tuple[Code, ...]
+    options: dict[str, Code]
+    code: Code
+
+    def option_name(self, name: str) -> Code:
+        return self.code.part(name, rf"\b{re.escape(name)}(?=\s*=)")
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    response: Code
+    ordinary: tuple[tuple[Code, ...], ...]
+    """patsy's terms, each as its factors. The intercept has none."""
+    calls: tuple[Call, ...]
+
+
+@lru_cache(maxsize=256)
+def parse(text: str, call_names: frozenset[str]) -> Formula:
+    """Parse `text`, in which calls of `call_names` are whole terms."""
+    text = re.sub(r"\s", " ", text).strip()
+    _check_text(text)
+    try:
+        tree = parse_formula(text)
+        _check_expansion(tree)
+        description = ModelDesc.from_formula(tree)
+    except PatsyError as error:
+        raise SemifuncError(str(error)) from None
+    except (TokenError, SyntaxError) as error:
+        raise SemifuncError(f"The formula {text!r} cannot be read: {error.args[0]}.") from None
+    except RecursionError:
+        raise SemifuncError("The formula is too long or too deeply nested.") from None
+    left = description.lhs_termlist
+    if len(left) != 1 or len(left[0].factors) != 1:
+        raise SemifuncError(f"The formula needs one response, as in 'y ~ f(x)', but is {text!r}.")
+    response = _code(left[0].factors[0])
+    if _as_call(response, call_names) is not None:
+        raise response.error("The response must be one number for each row.")
+    ordinary, calls = [], []
+    for term in description.rhs_termlist:
+        factors = tuple(_code(factor) for factor in term.factors)
+        found = [call for code in factors if (call := _as_call(code, call_names))]
+        if found and len(factors) > 1:
+            raise found[0].code.error(
+                f"{found[0].name}() cannot be part of an interaction. To let f() or s() vary "
+                "with another column, use its by= option."
+            )
+        if len(factors) > MOST_INTERACTING:
+            raise factors[0].error(f"An interaction joins at most {MOST_INTERACTING} factors.")
+        calls += found
+        if not found:
+            ordinary.append(factors)
+    return Formula(text, response, tuple(ordinary), tuple(calls))
+
+
+def _check_text(text: str) -> None:
+    if len(text) > MOST_CHARACTERS:
+        raise SemifuncError(
+            f"The formula is too long: {len(text):,} characters, against a limit of "
+            f"{MOST_CHARACTERS:,}. To use many columns as one curve, write f(prefix)."
+        )
+    bare = re.sub(r"""'[^']*'|"[^"]*\"""", lambda match: "_" * len(match[0]), text)
+    if max(accumulate((c in "([{") - (c in ")]}") for c in bare), default=0) > MOST_NESTING:
+        raise SemifuncError(
+            f"The formula is nested more than {MOST_NESTING} deep. Compute that part as a column."
+        )
+    for pattern, message in (
+        (r"`[^`]*`?", 'Backticks are not supported. Quote a column name as Q("a b").'),
+        (r"(?<=[~+\s])\.(?=\s*($|[-+]))", "'.' is not supported. Name each term."),
+        (r"\^", "'^' is not a power here. Write I(x**2), or (a + b)**2 for interactions."),
+        (r"\(\s*1\s*\|[^)]*\)", "Write a random intercept as re(group)."),
+        (r"#", 'A formula has no comments. Quote a column name as Q("a #").'),
+    ):
+        if found := re.search(pattern, bare):
+            raise Code(found[0], text, *found.span()).error(message)
+
+
+def _check_expansion(tree: Any) -> None:
+    """Refuse, before patsy spends the time, a formula that expands to too many terms."""
+    operands = 0
+
+    def count(node: Any) -> int:
+        nonlocal operands
+        if not node.args:
+            operands += 1
+            return 1
+        sizes = [count(child) for child in node.args]
+        if node.type == "**":
+            if not node.args[0].args:
+                origin = node.origin
+                raise Code("", origin.code, origin.start, origin.end).error(
+                    f"In a formula this means the variable itself. Write I({origin.relevant_code()})."
+                )
+            power = node.args[1].token.extra if node.args[1].type == "NUMBER" else "1"
+            size = sizes[0] ** min(int(power) if power.isdigit() else 1, sizes[0]) // 2
+        else:
+            size = math.prod(sizes) * (node.type in "*:") + sum(sizes) * (node.type != ":")
+        if size > MOST_TERMS or operands > MOST_OPERANDS:
+            raise SemifuncError(
+                f"The formula is too long: the limits are {MOST_OPERANDS} terms as written and "
+                f"{MOST_TERMS:,} once expanded. To use many columns as one curve, write f(prefix)."
+            )
+        return size
+
+    count(tree)
+
+
+def _code(factor: Any) -> Code:
+    return Code(factor.code, factor.origin.code, factor.origin.start, factor.origin.end)
+
+
+def _as_call(code: Code, call_names: frozenset[str]) -> Call | None:
+    try:
+        root = ast.parse(code.text, mode="eval").body
+    except SyntaxError as error:
+        raise code.error(
+            f'This is not valid Python ({error.msg}). Quote an unusual column name as Q("a b").'
+        ) from None
+    found = None
+    for node in ast.walk(root):
+        name = getattr(node.func, "id", None) if isinstance(node, ast.Call) else None
+        if not isinstance(node, ast.Call) or name not in call_names:
+            continue
+        if node is not root:
+            raise code.error(f"{name}() must be a term of its own, not part of an expression.")
+        if any(keyword.arg is None for keyword in node.keywords):
+            raise code.error("Write each option out; ** is not supported.")
+        arguments = tuple(code.part(_source(code, argument)) for argument in node.args)
+        options = {str(word.arg): code.part(_source(code, word.value)) for word in node.keywords}
+        if len(options) < len(node.keywords):
+            raise code.error("An option is given twice.")
+        found = Call(str(name), arguments, options, code)
+    return found
+
+
+def _source(code: Code, node: ast.expr) -> str:
+    return ast.get_source_segment(code.text, node) or ast.unparse(node)

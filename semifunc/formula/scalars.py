@@ -1,0 +1,204 @@
+"""Variables with a number, a few numbers or a label for each row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from patsy.categorical import _CategoricalBox
+
+from semifunc.data.axis import to_axis
+from semifunc.data.frames import content_kind
+from semifunc.data.numbers import to_floats
+from semifunc.errors import SemifuncError, suggest
+from semifunc.formula.expression import Expression
+from semifunc.state import Array, Plain
+
+Columns = Mapping[str, pd.Series]
+
+
+@dataclass
+class Labels:
+    """Codes into the levels that these rows use, and the order that their dtype declares."""
+
+    codes: Array
+    levels: list[Any]
+    declared: list[Any] | None = None
+
+
+def order_levels(used: Iterable[Any], declared: list[Any] | None) -> list[Any]:
+    used = set(used)
+    if declared is not None and used.issubset(declared):
+        return [level for level in declared if level in used]
+    try:
+        return sorted(used)
+    except TypeError:
+        return sorted(used, key=lambda level: (type(level).__name__, str(level)))
+
+
+@dataclass(eq=False)
+class ScalarVariable(Plain):
+    """An expression and the role that it plays.
+
+    `role` is "number", "axis" (a number or a time), "label", "group" (a label that may be new in
+    prediction), or one that `settle` resolves into a number or a label: "either" as patsy would,
+    and "outcome" for a binomial response.
+    """
+
+    expression: Expression
+    role: str
+    axis: str = "number"
+    width: int = 0
+    """The number of columns of a matrix such as `bs(z, df=4)`; 0 for a vector."""
+    levels: list[Any] = field(default_factory=list)
+    contrast: Any = None
+    """patsy's, until the design has coded it; it can be neither pickled nor saved."""
+
+    @property
+    def name(self) -> str:
+        return self.expression.text
+
+    @property
+    def is_label(self) -> bool:
+        return self.role in ("label", "group")
+
+    def settle(self, columns: Columns) -> None:
+        """Learn the transforms and the kind of value from complete training rows."""
+        value = self.expression.evaluate(columns, learn=True)
+        if isinstance(value, _CategoricalBox):
+            if self.role in ("number", "axis"):
+                raise SemifuncError(f"{self.name} is categorical, and numbers are needed here.")
+            self.contrast = value.contrast
+            self.role = self.role if self.role == "group" else "label"
+        elif np.ndim(value) == 2 and self.role == "either":
+            self.width, self.role = np.shape(value)[1], "number"
+        elif self.role == "outcome":
+            column = self._series(value, columns)
+            shares = content_kind(column) == "number" and (
+                column.between(0, 1).all() or column.nunique() > 2
+            )
+            self.role = "number" if shares else "label"
+        elif self.role == "either":
+            self.role = self._natural_role(self._series(value, columns))
+        elif self.role == "axis" and content_kind(self._series(value, columns)) == "time":
+            self.axis = to_axis(self._series(value, columns).iloc[:1])[1]
+        if not self.expression.is_bare:
+            self._check_rowwise(columns)
+
+    def evaluate(self, columns: Columns) -> Array | Labels:
+        index = columns[self.expression.columns[0]].index
+        if not len(index):
+            empty = np.zeros((0, self.width) if self.width else 0)
+            return Labels(empty.astype(int), []) if self.is_label else empty
+        value = self.expression.evaluate(columns)
+        if self.is_label:
+            return self._labels(value, columns)
+        if self.width:
+            numbers = np.asarray(value, float)
+        else:
+            numbers = self._numbers(self._series(value, columns))
+        if not np.isfinite(numbers).all():
+            where = tuple(np.argwhere(~np.isfinite(numbers))[0])
+            raise SemifuncError(
+                f"{self.name} is {numbers[where]} in row {index[where[0]]}. Correct the value, "
+                "or make it missing to drop the row."
+            )
+        return numbers
+
+    def encode(self, labels: Labels) -> Array:
+        """Codes into the training levels; -1 for a new group."""
+        table = np.array([self._codes.get(level, -1) for level in labels.levels], int)
+        if self.role == "label" and (table < 0).any():
+            level = labels.levels[int(np.argmin(table))]
+            raise SemifuncError(
+                f"{self.name} has the level {level!r}, which the training data did not."
+                f"{suggest(level, self.levels)}"
+            )
+        return table[labels.codes]
+
+    @cached_property
+    def _codes(self) -> dict[Any, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    def _series(self, value: Any, columns: Columns) -> pd.Series:
+        index = columns[self.expression.columns[0]].index
+        if np.shape(value) != index.shape:
+            raise SemifuncError(
+                f"{self.name} must give one value for each row, but has the shape {np.shape(value)}."
+            )
+        return value if isinstance(value, pd.Series) else pd.Series(value, index=index)
+
+    def _numbers(self, column: pd.Series) -> Array:
+        if self.axis == "number":
+            return to_floats(column, self.name).copy()
+        if content_kind(column) != "time":
+            raise SemifuncError(f"{self.name} held times in the training data; use pd.to_datetime.")
+        return to_axis(column)[0]
+
+    def _labels(self, value: Any, columns: Columns) -> Labels:
+        declared = None
+        if isinstance(value, _CategoricalBox):
+            value, declared = value.data, None if value.levels is None else list(value.levels)
+        column = self._series(value, columns)
+        codes, uniques = column.factorize()
+        levels = uniques.tolist()
+        if codes.min() < 0:
+            raise SemifuncError(f"{self.name} has no value in row {column.index[codes.argmin()]}.")
+        if declared is not None and (stray := set(levels).difference(declared)):
+            raise SemifuncError(
+                f"{self.name} has the value {stray.pop()!r}, which is not in levels=."
+            )
+        if declared is None and isinstance(column.dtype, pd.CategoricalDtype):
+            declared = column.dtype.categories.tolist()
+        return Labels(codes, levels, declared)
+
+    def _natural_role(self, column: pd.Series) -> str:
+        kind = content_kind(column)
+        if kind == "time":
+            raise SemifuncError(
+                f"{self.name} holds times. Use s({self.name}) for a trend, or C({self.name}) for "
+                "a level at each."
+            )
+        if kind == "label" and not isinstance(column.dtype, pd.CategoricalDtype):
+            counts = column.value_counts()
+            numeric = counts.index.astype(str).str.fullmatch(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*")
+            if counts[numeric].sum() > len(column) / 2:
+                choice = f"If its values are categories, write C({self.name})."
+                try:
+                    to_floats(column, self.name)
+                except SemifuncError as error:
+                    raise SemifuncError(f"{error} {choice}") from None
+                raise SemifuncError(
+                    f"{self.name} holds numbers as text. Convert it with pd.to_numeric. {choice}"
+                )
+        return "number" if kind == "number" else "label"
+
+    def _check_rowwise(self, columns: Columns) -> None:
+        """Refuse `I(v - v.mean())` and its kind, which would change with the prediction batch."""
+        whole = self.evaluate(columns)
+        inputs = {name: columns[name] for name in self.expression.columns}
+        flat = whole.codes if isinstance(whole, Labels) else whole.reshape(len(whole), -1)[:, 0]
+        probes = {0, len(flat) // 2, len(flat) - 1, flat.argmin(), flat.argmax()}
+        for column in inputs.values():
+            if column.dtype.kind in "fiu":
+                probes |= {column.argmin(), column.argmax()}
+        for row in probes:
+            try:
+                alone = self.evaluate({name: column.iloc[[row]] for name, column in inputs.items()})
+            except SemifuncError:
+                alone = None
+            if isinstance(whole, Labels):
+                same = isinstance(alone, Labels) and alone.levels == [whole.levels[flat[row]]]
+            else:
+                same = isinstance(alone, np.ndarray) and np.allclose(
+                    alone[0], whole[row], rtol=1e-9, atol=1e-12 * np.abs(whole).max()
+                )
+            if not same:
+                raise SemifuncError(
+                    f"{self.name} depends on other rows, so a prediction would depend on its "
+                    "batch. Use center() or standardize(), or compute it as a column first."
+                )

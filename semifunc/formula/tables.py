@@ -1,0 +1,132 @@
+"""Training data in memory or in Dask partitions, behind one way to make a pass over it."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from semifunc import progress
+from semifunc.data.frames import align_to_rows, as_frame, is_dask
+from semifunc.data.resample import Curves
+from semifunc.errors import SemifuncError
+from semifunc.formula.reader import Reader, Rows, Screened
+
+Summary = TypeVar("Summary")
+
+
+class MemoryTable:
+    """A frame that is read once. Passes see its rows alone, so later edits cannot reach them."""
+
+    in_memory = True
+
+    def __init__(self, data: Any, weights: Any) -> None:
+        self.head = as_frame(data)
+        self.weights = None if weights is None else align_to_rows(weights, self.head, "weights")
+        self.found: dict[str, Curves] = {}
+
+    def over_frames(self, summarise: Callable[[pd.DataFrame], Summary]) -> Summary:
+        return summarise(self.head)
+
+    def complete_columns(self, reader: Reader) -> dict[str, pd.Series]:
+        self._screened = reader.screen(self.head, self.weights, found=self.found)
+        return self._screened.columns
+
+    def attach(self, reader: Reader) -> None:
+        self.rows = reader.evaluate(self._screened)
+        self._screened.columns = {}
+        # Large curves are read in place. While this copy lives, pandas copies before it writes.
+        self._guard = (
+            self.head.copy(deep=False)
+            if self.head.size > 100_000 or reader.curves and len(self.head) > 5000
+            else None
+        )
+        del self.head, self.weights, self.found
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_guard": None}
+
+    def over_rows(self, summarise: Callable[[Rows], Summary]) -> Summary:
+        """`summarise` of each part of the rows, added up."""
+        return summarise(self.rows)
+
+
+class DaskTable:
+    """Partitions that are read again on each pass, so that none has to stay in memory."""
+
+    in_memory = False
+
+    def __init__(self, data: Any, weights: Any) -> None:
+        if not (weights is None or isinstance(weights, str)):
+            raise SemifuncError("With a Dask DataFrame, weights must be the name of a column.")
+        self.data, self.weights = data, weights
+        self.found: dict[str, Curves] = {}
+        frames = (data.get_partition(number).compute() for number in range(data.npartitions))
+        self.head = next((frame for frame in frames if len(frame)), data._meta)
+
+    def over_frames(self, summarise: Callable[[pd.DataFrame], Summary]) -> Summary:
+        import dask
+
+        parts = [dask.delayed(_unless_empty)(summarise, part) for part in self.data.to_delayed()]
+        while len(parts) > 1:
+            parts = [dask.delayed(_add)(*parts[i : i + 8]) for i in range(0, len(parts), 8)]
+        total = parts[0].compute()
+        progress.advance()
+        return total
+
+    def complete_columns(self, reader: Reader) -> dict[str, pd.Series]:
+        """Columns to settle the variables on: all their rows, if a transform learns from them."""
+        columns = _screen(reader, self.weights, self.head).columns
+        enough = all(map(len, columns.values()))
+        if enough and not any(v.expression.learns for v in reader.scalars.values()):
+            return columns
+        parts = self.over_frames(functools.partial(_columns, reader, self.weights))
+        return {name: pd.concat([part[name] for part in parts]) for name in columns}
+
+    def attach(self, reader: Reader) -> None:
+        self.reader = reader
+        del self.head, self.found
+
+    def over_rows(self, summarise: Callable[[Rows], Summary]) -> Summary:
+        return self.over_frames(functools.partial(_of_rows, summarise, self.reader, self.weights))
+
+
+Table = MemoryTable | DaskTable
+
+
+def open_table(data: Any, weights: Any) -> Table:
+    table = DaskTable(data, weights) if is_dask(data) else MemoryTable(data, weights)
+    if not len(table.head):
+        raise SemifuncError("The data has no rows.")
+    return table
+
+
+def add_all(parts: Any) -> Any:
+    """The sum of the parts that are not None, or None."""
+    present = (part for part in parts if part is not None)
+    return functools.reduce(operator.add, present, next(present, None))
+
+
+def _add(*parts: Any) -> Any:
+    return add_all(parts)
+
+
+def _unless_empty(summarise: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Any:
+    return summarise(frame) if len(frame) else None
+
+
+def _screen(reader: Reader, weights: str | None, frame: pd.DataFrame) -> Screened:
+    return reader.screen(frame, align_to_rows(weights, frame, "weights") if weights else None)
+
+
+def _columns(reader: Reader, weights: str | None, frame: pd.DataFrame) -> list[Any]:
+    return [{name: c.copy() for name, c in _screen(reader, weights, frame).columns.items()}]
+
+
+def _of_rows(
+    summarise: Callable[[Rows], Any], reader: Reader, weights: str | None, frame: pd.DataFrame
+) -> Any:
+    return summarise(reader.evaluate(_screen(reader, weights, frame)))

@@ -1,0 +1,62 @@
+"""Orthonormal bases of L², for projection estimators. Nothing in them is penalised."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from semifunc.errors import SemifuncError, import_extra, suggest
+from semifunc.state import Array, Plain
+
+
+@dataclass(eq=False)
+class Trigonometric(Plain):
+    """On the unit interval: 1, √2 cos 2πt, √2 sin 2πt, ..., or 1, √2 cos πt, √2 cos 2πt, ...."""
+
+    origin: float
+    length: float
+    count: int
+    cosines_only: bool
+
+    def __call__(self, points: Array, deriv: int = 0) -> Array:
+        number = np.arange(self.count)
+        if self.cosines_only:
+            frequency, phase = number * np.pi, 0.0 * number
+        else:
+            frequency = (number + 1) // 2 * 2 * np.pi
+            phase = np.where((number > 0) & (number % 2 == 0), -np.pi / 2, 0.0)
+        angle = np.outer((points - self.origin) / self.length, frequency) + phase
+        height = np.sqrt(np.where(number, 2, 1) / self.length) * (frequency / self.length) ** deriv
+        return np.cos(angle + deriv * np.pi / 2) * height
+
+
+@dataclass(eq=False)
+class Tabulated(Plain):
+    """Functions known at `points`, joined by cubic splines."""
+
+    points: Array
+    table: Array
+
+    def __call__(self, points: Array, deriv: int = 0) -> Array:
+        from scipy.interpolate import CubicSpline
+
+        if not deriv and np.array_equal(points, self.points):
+            return self.table
+        return CubicSpline(self.points, self.table)(points, deriv)
+
+
+def wavelets(name: str, origin: float, length: float, count: int) -> Tabulated:
+    """The first `count` periodised wavelets, coarse to fine, by the cascade algorithm."""
+    pywt: Any = import_extra("pywt", "wavelet")
+    known = pywt.wavelist(kind="discrete")
+    if name not in known or not pywt.Wavelet(name).orthogonal:
+        raise SemifuncError(f"wavelet={name!r} is not an orthogonal wavelet.{suggest(name, known)}")
+    levels = max(12, math.ceil(math.log2(count)) + 3)
+    coefficients = np.eye(2**levels, count)
+    scales = np.split(coefficients, 2 ** np.arange(levels))
+    table = pywt.waverec(scales, name, mode="periodization", axis=0) * np.sqrt(2**levels / length)
+    cells = np.arange(-1, 2**levels + 1)
+    return Tabulated(origin + length * (cells + 0.5) / 2**levels, table[cells % 2**levels])

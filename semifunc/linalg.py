@@ -1,0 +1,139 @@
+"""Matrix tools that several stages share.
+
+LAPACK is called directly: at the sizes of a smoothing search, the checks in `scipy.linalg`
+cost more than the arithmetic.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from semifunc.state import Array
+
+
+@dataclass(eq=False)
+class Banded:
+    """A matrix whose row `i` holds `values[:, i]` from column `first[i]` on, and zeros."""
+
+    first: Array
+    values: Array
+    size: int
+
+    def __matmul__(self, other: Array) -> Array:
+        if other.ndim > 1:
+            return self.transposed.T @ other
+        total = self.values[0] * other.take(self.first)
+        for offset in range(1, len(self.values)):
+            total += self.values[offset] * other[offset:].take(self.first)
+        return total
+
+    def scaled(self, factors: Array) -> Banded:
+        """Each row times its factor."""
+        return Banded(self.first, self.values * factors, self.size)
+
+    @cached_property
+    def transposed(self) -> sparse.csc_array:
+        width, rows = self.values.shape
+        columns = np.empty((rows, width), np.int32)
+        entries = np.empty((rows, width))
+        for offset in range(width):
+            columns[:, offset] = self.first + offset
+            entries[:, offset] = self.values[offset]
+        starts = np.arange(0, rows * width + 1, width, dtype=np.int32)
+        return sparse.csc_array((entries.ravel(), columns.ravel(), starts), (self.size, rows))
+
+    def gram_bands(self) -> Array:
+        """The diagonals of `BᵀB`, in LAPACK's lower band storage."""
+        width = len(self.values)
+        bands = np.zeros((width, self.size))
+        for left in range(width):
+            for right in range(left, width):
+                products = self.values[left] * self.values[right]
+                bands[right - left, left:] += np.bincount(self.first, products, self.size - left)
+        return bands
+
+
+Piece = Array | Banded
+
+
+def scale_rows(piece: Piece, factors: Array) -> Piece:
+    return piece.scaled(factors) if isinstance(piece, Banded) else piece * factors[:, None]
+
+
+def dense(piece: Piece) -> Array:
+    return piece.transposed.T.toarray() if isinstance(piece, Banded) else piece
+
+
+def transpose_times(piece: Piece, other: Array) -> Array:
+    return (piece.transposed if isinstance(piece, Banded) else piece.T) @ other
+
+
+def row_squares(matrix: Array) -> Array:
+    return np.einsum("ij,ij->i", matrix, matrix)
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor. Raises `LinAlgError` unless the matrix is positive definite."""
+    factor, info = lapack.dpotrf(matrix, lower=1)
+    if info:
+        raise np.linalg.LinAlgError("not positive definite")
+    return factor
+
+
+def invert_lower(factor: Array) -> Array:
+    return lapack.dtrtri(factor, lower=1)[0] if len(factor) else factor
+
+
+def solve_lower(factor: Array, right: Array) -> Array:
+    return lapack.dtrtrs(factor, right, lower=1)[0] if right.size else right
+
+
+def pivoted_cholesky(matrix: Array, tolerance: float) -> tuple[Array, Array]:
+    """`root` (size × rank) with `root @ root.T ≈ matrix`, and the pivots that make it lower."""
+    if not matrix.size or matrix.diagonal().max() <= tolerance:
+        return np.zeros((len(matrix), 0)), np.zeros(0, int)
+    factor, pivots, rank, _ = lapack.dpstrf(matrix, tol=tolerance, lower=1)
+    root = np.empty((len(matrix), rank))
+    root[pivots - 1] = np.tril(factor)[:, :rank]
+    return root, pivots[:rank] - 1
+
+
+def gram_root(gram: Array, tolerance: float = 1e-12) -> tuple[Array, Array]:
+    """`pivoted_cholesky`, with the rank judged on each column's own scale."""
+    norms = np.sqrt(np.maximum(gram.diagonal(), 0.0))
+    norms[norms == 0] = 1.0
+    root, pivots = pivoted_cholesky(gram / norms / norms[:, None], tolerance)
+    return root * norms[:, None], pivots
+
+
+def orthonormal(matrix: Array) -> tuple[Array, Array]:
+    """Thin QR, by the recursive algorithm, which is the quick one on tall matrices."""
+    rank = min(matrix.shape)
+    packed, reflectors, _ = lapack.dgeqrt(min(rank, 32), matrix)
+    identity = np.eye(len(matrix), rank, order="F")
+    basis = lapack.dgemqrt(packed[:, :rank], reflectors, identity, overwrite_c=1)[0]
+    return basis, np.triu(packed[:rank])
+
+
+def cosines(points: int, first: int, count: int) -> Array:
+    """Discrete cosines as columns: a start for subspace iteration that needs no random numbers."""
+    angles = (np.arange(points) + 0.5) * (np.pi / points)
+    return np.cos(np.outer(angles, np.arange(first, min(first + count, points))))
+
+
+def principal_axes(centred: Array, count: int) -> tuple[Array, Array]:
+    """The leading right singular vectors, as columns, and their singular values."""
+    if min(centred.shape) > 2 * count + 20:
+        span = cosines(centred.shape[1], 0, count + 20)
+        for _ in range(3):
+            reduced = orthonormal(centred @ span)[0].T @ centred
+            span = orthonormal(reduced.T)[0]
+    else:
+        reduced = orthonormal(centred)[1]
+    _, singular, axes = np.linalg.svd(reduced, full_matrices=False)
+    return axes[:count].T, singular[:count]

@@ -1,0 +1,72 @@
+"""Figures and axes in the package's style, which leaves matplotlib's settings alone."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from semifunc.errors import SemifuncError
+
+INK = "#1f4e79"
+ACCENT = "#b3401e"
+GREY = "#555555"
+
+
+def panels(count: int, axes: Any) -> tuple[Figure, list[Axes]]:
+    """The caller's axes, or a new figure of `count`."""
+    if axes is not None:
+        given = list(np.ravel(np.array(axes, dtype=object)))
+        if len(given) < count or not all(isinstance(ax, Axes) for ax in given):
+            raise SemifuncError(f"axes= needs {count} matplotlib Axes, one for each panel.")
+        return given[0].figure.figure, given[:count]
+    import matplotlib.pyplot as plt
+
+    columns = 2 if count == 4 else min(count, 3)
+    rows = math.ceil(count / columns)
+    figure = plt.figure(figsize=(4.2 * columns, 3.3 * rows), layout="constrained")
+    made = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+    for ax in made:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, made
+
+
+def annotate(ax: Axes, title: str, x: str, y: str) -> None:
+    """Label a panel. Users' names stay text, even with dollar signs."""
+    plain: dict[str, Any] = {"parse_math": False, "usetex": False}
+    ax.set_title(title, fontsize="medium", **plain)
+    ax.set_xlabel(x, **plain)
+    ax.set_ylabel(y, **plain)
+
+
+def format_axis(axis: Any, kind: str) -> None:
+    """Ticks for values that are days since 1970, or hours."""
+    if kind == "date":
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    elif kind == "hours":
+        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 3, 4, 6, 10]))
+
+
+def zero_line(ax: Axes) -> None:
+    ax.axhline(0, color=GREY, linewidth=0.6, linestyle=(0, (4, 3)), zorder=1)
+
+
+def scatter(ax: Axes, x: Any, y: Any, color: str = GREY) -> None:
+    """Points that stay legible, and files that stay small, from tens of rows to millions."""
+    size, opacity = np.interp(np.log10(max(len(x), 1)), [2, 4], [3.2, 1.2]), 0.55
+    ax.plot(
+        x,
+        y,
+        "o",
+        color=color,
+        markersize=size,
+        markeredgewidth=0,
+        alpha=opacity,
+        rasterized=len(x) > 3000,
+    )

@@ -1,0 +1,167 @@
+"""A panel for each term."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import spatial, special
+
+from semifunc.data.axis import to_axis
+from semifunc.errors import SemifuncError
+from semifunc.report.canvas import GREY, INK, annotate, format_axis, panels, scatter, zero_line
+from semifunc.results.numbers import Numbers
+from semifunc.state import Array
+
+FAR_FROM_DATA = 0.15
+"""A surface is blank beyond this distance from the data, as a share of the panel."""
+
+
+def plot_components(
+    results: Numbers,
+    terms: str | Sequence[str] | None,
+    axes: Any,
+    alpha: float,
+    simultaneous: bool,
+    partial_residuals: bool,
+) -> Figure:
+    labels = (
+        list(results.edf.index) if terms is None else [terms] if isinstance(terms, str) else terms
+    )
+    if not len(labels):
+        raise SemifuncError("There is no f(), s(), proj() or re() term to draw.")
+    drawn = [_Drawing(results, label, alpha, simultaneous, partial_residuals) for label in labels]
+    figure, remaining = panels(sum(drawing.panel_count for drawing in drawn), axes)
+    for drawing in drawn:
+        drawing.draw(remaining[: drawing.panel_count])
+        remaining = remaining[drawing.panel_count :]
+    return figure
+
+
+@dataclass
+class _Drawing:
+    results: Numbers
+    label: str
+    alpha: float
+    simultaneous: bool
+    partial_residuals: bool
+
+    def __post_init__(self) -> None:
+        self.info = self.results.term_info(self.label)
+        self.values = self.results.component(
+            self.label, alpha=self.alpha, simultaneous=self.simultaneous
+        )
+        self.title = f"{self.label}, edf {self.results.edf[self.info.label]:.1f}"
+        count = len(self.info.arguments)
+        self.is_surface = count == 2 and bool(np.ptp(self.info.ranges, axis=1).all())
+        self.panel_count = count if count > 2 else 1
+        wanted = self.partial_residuals and self.info.kind == "smooth" and count == 1
+        self.residuals = self.results.partial_residuals(self.label) if wanted else None
+
+    def argument(self, values: pd.DataFrame, number: int) -> Array:
+        return to_axis(values.iloc[:, number])[0]
+
+    def draw(self, axes: list[Axes]) -> None:
+        if self.info.kind == "levels":
+            self.levels(axes[0])
+        elif self.info.kind != "smooth":
+            self.curve(axes[0])
+        elif self.is_surface:
+            self.surface(axes[0])
+        elif len(self.info.arguments) == 2:  # one of the two is constant
+            self.line(axes[0], self.values, int(np.ptp(self.info.ranges, axis=1).argmax()))
+        else:
+            length = len(self.values) // len(axes)
+            for number, ax in enumerate(axes):
+                self.line(ax, self.values.iloc[number * length : (number + 1) * length], number)
+
+    def band(self, ax: Axes, x: Array, values: pd.DataFrame) -> None:
+        if np.isfinite(values["se"]).all():
+            ax.fill_between(x, values["lower"], values["upper"], color=INK, alpha=0.2, linewidth=0)
+        ax.plot(x, values["estimate"].to_numpy(), color=INK, linewidth=1.4 if len(x) < 400 else 0.9)
+
+    def curve(self, ax: Axes) -> None:
+        points = self.argument(self.values, 0)
+        slack = 1e-7 * np.ptp(points)
+        for low, high in self.info.ranges:
+            inside = (points >= low - slack) & (points <= high + slack)
+            self.band(ax, points[inside], self.values[inside])
+        zero_line(ax)
+        ax.set_xlim(points[0], points[-1])
+        quantity = "β(t)" if self.info.kind == "curve" else "average gradient"
+        if self.info.deriv:
+            quantity += f", for derivative {self.info.deriv}"
+        identified = np.isfinite(self.values["se"]).all()
+        title = self.title if identified else f"{self.title}\n(level or slope not identified)"
+        annotate(ax, title, "t (hours)" if self.info.axes[0] == "hours" else "t", quantity)
+        format_axis(ax.xaxis, self.info.axes[0])
+
+    def line(self, ax: Axes, values: pd.DataFrame, number: int) -> None:
+        assert self.info.points is not None
+        if self.residuals is not None:
+            scatter(ax, self.argument(self.residuals, 0), self.residuals["partial"].to_numpy())
+        self.band(ax, self.argument(values, number), values)
+        zero_line(ax)
+        rug = np.unique(self.info.points[:, number])
+        ax.vlines(
+            rug, 0, 0.025, transform=ax.get_xaxis_transform(), color=GREY, linewidth=0.5, alpha=0.7
+        )
+        name, sliced = self.info.arguments[number], len(self.info.arguments) > 2
+        annotate(ax, self.title, name, "g, others at their medians" if sliced else f"g({name})")
+        format_axis(ax.xaxis, self.info.axes[number])
+
+    def surface(self, ax: Axes) -> None:
+        assert self.info.points is not None
+        mesh = np.column_stack([self.argument(self.values, number) for number in range(2)])
+        spans = np.ptp(self.info.ranges, axis=1)
+        distances = spatial.KDTree(self.info.points / spans).query(mesh / spans)[0]
+        side = round(len(mesh) ** 0.5)
+        height = np.ma.array(self.values["estimate"], mask=distances > FAR_FROM_DATA).reshape(
+            side, side
+        )
+        x, y = mesh.T.reshape(2, side, side)
+        reach = float(np.abs(height).max()) or 1.0
+        levels = ticker.MaxNLocator(12).tick_values(height.min(), height.max() + 1e-9 * reach)
+        colours = {"cmap": "RdBu_r", "vmin": -1.15 * reach, "vmax": 1.15 * reach}
+        filled = ax.contourf(x, y, height, levels, **colours)
+        ax.contour(
+            x, y, height, levels, colors="black", linewidths=0.3, alpha=0.5, linestyles="solid"
+        )
+        scatter(ax, *self.info.points.T, color="black")
+        bar = ax.figure.colorbar(filled, ax=ax, pad=0.03)
+        bar.set_label("g")
+        bar.outline.set_linewidth(0.5)
+        annotate(ax, self.title, *self.info.arguments)
+        format_axis(ax.xaxis, self.info.axes[0])
+        format_axis(ax.yaxis, self.info.axes[1])
+
+    def levels(self, ax: Axes) -> None:
+        values = self.values.sort_values("estimate")
+        few = len(values) <= 20
+        ranks = np.arange(len(values))
+        places = ranks if few else special.ndtri((ranks + 0.5) / len(values))
+        ax.vlines(
+            places,
+            values["lower"],
+            values["upper"],
+            color=INK,
+            alpha=0.3,
+            linewidth=1,
+            rasterized=len(values) > 3000,
+        )
+        scatter(ax, places, values["estimate"].to_numpy(), color=INK)
+        zero_line(ax)
+        if few:
+            names = [str(level) for level in values.iloc[:, 0]]
+            ax.set_xticks(
+                places, names, rotation=90 * (sum(map(len, names)) > 30), parse_math=False
+            )
+        annotate(
+            ax, self.title, self.info.arguments[0] if few else "normal quantile", "random intercept"
+        )

@@ -1,0 +1,188 @@
+"""The summary's tables, as text, HTML, LaTeX and Markdown."""
+
+from __future__ import annotations
+
+import html
+import re
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from tabulate import tabulate
+
+from semifunc.data.grid import show_range
+from semifunc.results.numbers import Numbers
+
+_LATEX = {
+    **{char: f"\\{char}" for char in "&%$#_{}"},
+    **{char: f"{{{char}}}" for char in "[]*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "β": r"$\beta$",
+}
+
+
+@dataclass
+class Table:
+    """Cells as text. `align` has "l" or "r" for each column."""
+
+    headers: list[str]
+    rows: list[list[str]]
+    align: str
+
+    def render(self, style: str, escape: Callable[[str], str]) -> str:
+        def cells(row: list[str]) -> list[str]:
+            return [escape(" ".join(cell.split())) for cell in row]
+
+        headers = cells(self.headers) or [""] * len(self.align) * (style == "pipe")
+        sides = [{"l": "left", "r": "right"}[side] for side in self.align]
+        return str(
+            tabulate(map(cells, self.rows), headers, style, disable_numparse=True, colalign=sides)
+        )
+
+
+@dataclass(repr=False)
+class Summary:
+    """A fit's tables. It prints as text and shows as HTML in a notebook."""
+
+    formula: str
+    tables: list[Table]
+    notes: list[str]
+
+    def as_text(self) -> str:
+        """Plain text."""
+        header, *others = self.tables
+        tables = [header.render("plain", str), *(table.render("simple", str) for table in others)]
+        width = max(len(line) for table in tables for line in table.splitlines())
+        notes = "\n".join(
+            textwrap.fill(f"Note: {note}", width, subsequent_indent="  ") for note in self.notes
+        )
+        title = f"{textwrap.fill(self.formula, width, break_long_words=False)}\n{'=' * width}\n"
+        return title + "\n\n".join(tables + [notes] * bool(notes))
+
+    def as_html(self) -> str:
+        """An HTML fragment."""
+        parts = self._parts(
+            "unsafehtml", html.escape, "<p><strong>{}</strong></p>", "<p>Note: {}</p>"
+        )
+        return "\n".join(
+            ['<div class="semifunc-summary tex2jax_ignore mathjax_ignore">', *parts, "</div>"]
+        )
+
+    def as_latex(self) -> str:
+        """LaTeX `tabular` environments, which need no package."""
+        parts = self._parts("latex_raw", _escape_latex, r"\textbf{{{}}}", "Note: {}")
+        return "\n\n\\medskip\n".join(f"\\noindent\n{part}" for part in parts)
+
+    def as_markdown(self) -> str:
+        """Markdown with pipe tables."""
+        return "\n\n".join(self._parts("pipe", _escape_markdown, "**{}**", "Note: {}"))
+
+    def _parts(self, style: str, escape: Callable[[str], str], title: str, note: str) -> list[str]:
+        tables = [table.render(style, escape) for table in self.tables]
+        notes = [note.format(escape(" ".join(text.split()))) for text in self.notes]
+        return [title.format(escape(self.formula)), *tables, *notes]
+
+    __str__ = __repr__ = as_text
+    _repr_html_ = as_html
+
+
+def _escape_latex(text: str) -> str:
+    return text.translate(str.maketrans(_LATEX))
+
+
+def _escape_markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", html.escape(text, quote=False))
+
+
+def _number(value: float) -> str:
+    if np.isnan(value):
+        return "-"
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:#.4g}"
+
+
+def _probability(value: float) -> str:
+    return "-" if np.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def summarise(results: Numbers, alpha: float) -> Summary:
+    tables = [_header(results), _parametric(results, alpha), _terms(results)]
+    return Summary(results.formula, [table for table in tables if table.rows], results.notes)
+
+
+def _header(results: Numbers) -> Table:
+    method = "UBRE" if results.method == "gcv" and not results.use_t else results.method.upper()
+    response = results.response_name
+    if results.family_name.startswith("Binomial"):
+        response += f" = {(results.response_levels or [1])[-1]}"
+    is_gaussian = results.family_name.startswith("Gaussian")
+    left = {
+        "Response": response,
+        "Family": results.family_name,
+        "Method": method + ", two-step" * (results.algorithm == "two-step"),
+        "Rows used": str(results.nobs),
+        "Rows dropped": str(results.n_dropped),
+        "Converged": "yes" if results.converged else "no",
+    }
+    right = {
+        "R-squared" if is_gaussian else "Deviance explained": f"{results.rsquared:.4f}",
+        "Adjusted": f"{results.rsquared_adj:.4f}",
+        "Total edf": f"{results.edf_total:.2f}",
+        "Scale": _number(results.scale) + " (fixed)" * (not results.use_t),
+        "GCV": _number(results.gcv),
+        "AIC": f"{results.aic:.1f}",
+    }
+    rows = [[f"{a}:", b, f"{c}:", d] for (a, b), (c, d) in zip(left.items(), right.items())]
+    return Table([], rows, "lllr")
+
+
+def _parametric(results: Numbers, alpha: float) -> Table:
+    letter, params, errors = "t" if results.use_t else "z", results.params, results.bse
+    columns = zip(
+        params.index,
+        params,
+        errors,
+        params / errors,
+        results.pvalues,
+        results.conf_int(alpha).values,
+    )
+    rows = [
+        [name, _number(value), _number(error), _number(ratio), _probability(p), *map(_number, ends)]
+        for name, value, error, ratio, p, ends in columns
+    ]
+    headers = [
+        "Parametric",
+        "coef",
+        "std err",
+        letter,
+        f"P>|{letter}|",
+        f"[{alpha / 2:g}",
+        f"{1 - alpha / 2:g}]",
+    ]
+    return Table(headers, rows, "lrrrrrr")
+
+
+def _terms(results: Numbers) -> Table:
+    rows, lam = [], results.lam
+    for label, edf, statistic, pvalue in results.term_tests().itertuples():
+        info, grid = results.term_info(label), ""
+        if info.grid_size:
+            grid = f"{show_range(info.ranges[0, 0], info.ranges[-1, 1], info.axes[0])}, {info.grid_size} points"
+        penalty = f"{lam[label]:.3g}" if label in lam else "-"
+        rows.append(
+            [
+                label,
+                f"{edf:.2f}",
+                _number(statistic),
+                _probability(pvalue),
+                penalty,
+                info.description,
+                grid,
+            ]
+        )
+    return Table(["Term", "edf", "F", "p-value", "lam", "Basis", "Grid"], rows, "lrrrrll")

@@ -1,0 +1,30 @@
+"""Linear hypotheses on the parametric coefficients, in statsmodels' own form."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from patsy import DesignInfo, PatsyError
+
+from semifunc.errors import SemifuncError
+
+
+def t_test(hypotheses: Any, params: pd.Series, covariance: pd.DataFrame, df: float | None) -> Any:
+    from statsmodels.stats.contrast import ContrastResults
+
+    try:
+        constraint = DesignInfo(list(params.index)).linear_constraint(hypotheses)
+    except (PatsyError, ValueError) as error:
+        raise SemifuncError(
+            f"The hypothesis cannot be read, for {list(params.index)}: {error}"
+        ) from None
+    matrix, unknown = constraint.coefs, np.isnan(np.diag(covariance))
+    effect = matrix @ params.to_numpy()
+    errors = np.sqrt(np.einsum("ij,jk,ik->i", matrix, covariance.fillna(0).to_numpy(), matrix))
+    errors[(matrix[:, unknown] != 0).any(axis=1)] = np.nan
+    statistic = (effect - constraint.constants.ravel()) / errors
+    if df is None:
+        return ContrastResults(effect=effect, statistic=statistic, sd=errors, distribution="norm")
+    return ContrastResults(effect=effect, t=statistic, sd=errors, df_denom=df)

@@ -1,0 +1,1 @@
+"""Penalised least squares on compressed data. It knows nothing of tables, formulas or kernels."""

@@ -1,0 +1,205 @@
+"""The global search for the penalties."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from semifunc import progress
+from semifunc.solver.criteria import REML, Criterion, Evaluation, Method
+from semifunc.solver.newton import minimise
+from semifunc.solver.problem import Problem
+from semifunc.solver.solution import Solution
+from semifunc.state import Array
+
+
+@dataclass
+class Choice:
+    penalties: Array
+    searched: Array
+    """Whether each penalty was chosen, and not given."""
+    converged: bool
+    score: float
+
+
+@dataclass
+class Ranges:
+    """Log penalties: where a search starts, and its limits. All scale with a group's columns."""
+
+    lower: Array
+    start: Array
+    upper: Array
+
+    @classmethod
+    def of(cls, problem: Problem, count: int, largest_variance: float) -> Ranges:
+        traces = np.bincount(problem.groups + 1, problem.gram.diagonal()[:-1], count + 1)[1:]
+        if problem.levels is not None:
+            traces[problem.levels.group] = problem.levels.weights.sum()
+        size = np.log(np.where(traces > 0, traces, 1.0))
+        return (
+            cls(size - 55, size - 9, size + 14)
+            if largest_variance == np.inf
+            else cls(size - np.log(largest_variance), size, size + 14)
+        )
+
+
+def choose_penalties(
+    problem: Problem,
+    method: Method,
+    given: Array,
+    start: Array | None = None,
+    scan: bool = True,
+    largest_variance: float = np.inf,
+) -> Choice:
+    """Minimise the method's score over the penalties that are NaN in `given`.
+
+    `largest_variance` limits a group's trace over its penalty, and so how far it can reach.
+    """
+    ranges = Ranges.of(problem, len(given), largest_variance)
+    # Groups in the order of their columns, so that the search ignores how they are numbered.
+    present = [group for group in dict.fromkeys(problem.groups.tolist()) if group >= 0]
+    searched = [group for group in present if np.isnan(given[group])]
+    position = ranges.start if start is None else np.clip(np.log(start), ranges.lower, ranges.upper)
+    fixed = np.clip(given, np.exp(ranges.start - 46), np.exp(ranges.upper + 100))
+    penalties = np.where(np.isnan(given), np.exp(position), fixed)
+    chosen = np.isin(np.arange(len(given)), searched)
+    if problem.levels is None:
+        return Choice(
+            penalties, chosen, *_search(problem, method, penalties, searched, ranges, scan)
+        )
+    group = problem.levels.group
+    chosen[group] = np.isnan(given[group])
+    converged, score = _search_with_levels(
+        problem, penalties, searched, ranges, chosen[group], scan
+    )
+    choice = Choice(penalties, chosen, converged, score)
+    if method.name == "reml":
+        return choice
+    return polish(lambda penalties: Solution(problem, penalties), problem, method, choice, ranges)
+
+
+def _search(
+    problem: Problem,
+    method: Method,
+    penalties: Array,
+    searched: list[int],
+    ranges: Ranges,
+    scan: bool,
+) -> tuple[bool, float]:
+    """Scan each penalty in turn, then take Newton steps, until a scan finds nothing better.
+
+    Updates `penalties` in place.
+    """
+    criterion = Criterion(problem, method, penalties, searched)
+    lower, start, upper = (ends[searched] for ends in (ranges.lower, ranges.start, ranges.upper))
+    point = criterion.at(np.log(penalties[searched]))
+    if not searched:
+        return True, point.value
+    if not point.factored:
+        point = criterion.at(upper - 10)
+
+    def moved(point: Evaluation, number: int, place: float) -> Evaluation:
+        position = point.position.copy()
+        position[number] = place
+        return criterion.at(position)
+
+    def sweep(point: Evaluation, margin: float) -> Evaluation:
+        for number in range(len(searched)):
+            progress.advance()
+            far = point.position[number] > start[number] + 5
+            origin = moved(point, number, start[number]) if far else point
+            if not origin.factored:
+                continue
+            place, score = origin.scan(number, lower[number], upper[number])
+            if score < point.value - margin or point.value == np.inf:
+                trial = moved(point, number, place)
+                if trial.factored and trial.value <= point.value:
+                    point = trial
+        return point
+
+    if scan or point.value == np.inf:
+        point = sweep(point, 0.0)
+    if point.value == np.inf:  # the given penalties leave no degrees of freedom
+        penalties[searched] = np.exp(upper)
+        return False, point.value
+    for _ in range(6):
+        point, position, converged = minimise(criterion.at, point, lower, upper, 1e-8)
+        better = sweep(point, 1e-3) if scan else point
+        if better is point:
+            break
+        point = better
+    penalties[searched] = np.exp(position)
+    return converged, point.value
+
+
+def _search_with_levels(
+    problem: Problem,
+    penalties: Array,
+    searched: list[int],
+    ranges: Ranges,
+    unknown: bool,
+    scan: bool,
+) -> tuple[bool, float]:
+    """REML, with the level block's penalty in an outer search of its own."""
+    from scipy.optimize import minimize_scalar
+
+    assert problem.levels is not None
+    group = problem.levels.group
+
+    def profile(place: float, scan: bool = False) -> tuple[bool, float]:
+        penalties[group] = np.exp(place)
+        reduced, log_determinant = problem.without_levels(penalties)
+        converged, score = _search(reduced, REML, penalties, searched, ranges, scan)
+        return converged, score + log_determinant
+
+    place = np.log(penalties[group])
+    if unknown:
+        if scan:
+            usual = np.log(problem.levels.weights.mean())
+            profile(usual, scan=True)
+            places = np.maximum(usual + np.array([-12, -8, -4, 0, 4, 8, 12]), ranges.lower[group])
+            place = min(places, key=lambda place: profile(place)[1])
+        bounds = max(place - 4, ranges.lower[group]), min(place + 4, ranges.upper[group])
+        place = minimize_scalar(
+            lambda place: profile(place)[1], bounds=bounds, options={"xatol": 1e-3}
+        ).x
+    return profile(place, scan)
+
+
+def polish(
+    solve: Callable[[Array], Solution],
+    problem: Problem,
+    method: Method,
+    choice: Choice,
+    ranges: Ranges | None = None,
+) -> Choice:
+    """Minimise GCV or UBRE from `choice` on, for fits whose score has no analytic derivatives."""
+    from scipy.optimize import minimize
+
+    ranges = ranges or Ranges.of(problem, len(choice.penalties), np.inf)
+    penalties, searched = choice.penalties.copy(), choice.searched
+    n_free = len(problem.free_columns())
+
+    def score(position: Array) -> float:
+        progress.advance()
+        penalties[searched] = np.exp(position)
+        solution = solve(penalties)
+        return min(float(method.score(problem, n_free, solution.rss, solution.edf.sum())), 1e100)
+
+    position = np.log(penalties[searched])
+    if not len(position):
+        return choice
+    while score(position) == 1e100 and (position < ranges.upper[searched]).any():
+        position = position + 1
+    # The optimiser's tests are relative, so the score is measured from its start.
+    baseline = score(position)
+    found = minimize(
+        lambda position: min(score(position) - baseline, 10 * problem.count),
+        position,
+        method="L-BFGS-B",
+        bounds=list(zip(ranges.lower[searched], ranges.upper[searched] + 1)),
+        options={"eps": 1e-4, "ftol": 1e-6, "gtol": 1e-3, "maxiter": 50},
+    )
+    return Choice(penalties, searched, found.status != 1, score(found.x))

@@ -1,0 +1,98 @@
+"""The coefficients at given penalties, and their Bayesian covariance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from semifunc.linalg import Banded, cholesky, invert_lower, row_squares
+from semifunc.solver.problem import Problem
+from semifunc.state import Array, Plain
+
+LOG_PENALTY_VARIANCE = 10.0
+"""A prior variance, which bounds the uncertainty of a penalty that the data hardly constrain."""
+
+
+@dataclass(eq=False)
+class Covariance(Plain):
+    """The covariance of the coefficients at a scale of one, as a root.
+
+    The level block's own covariance is never formed. Given the dense coefficients its
+    coefficients are independent, with `level_variances`, and fall with them by `level_slopes`.
+    """
+
+    root: Array
+    level_slopes: Array | None = None
+    level_variances: Array | None = None
+
+    def factors(self, columns: Array, levels: Banded | None = None) -> tuple[Array, Array | float]:
+        """For rows of a design, `F` and `v` such that their covariance is `FFᵀ + diag(v)`."""
+        if levels is None:
+            return columns @ self.root, 0.0
+        assert self.level_slopes is not None and self.level_variances is not None
+        return (columns - levels @ self.level_slopes) @ self.root, levels @ self.level_variances
+
+    def variances(self, columns: Array, levels: Banded | None = None) -> Array:
+        factors, rest = self.factors(columns, levels)
+        return row_squares(factors) + rest
+
+
+class Solution:
+    """`coefficients` and `edf` hold the dense columns' values, then the level block's."""
+
+    def __init__(self, problem: Problem, penalties: Array) -> None:
+        self.problem, self.penalties = problem, penalties.copy()
+        self.column_penalties = problem.column_penalties(penalties)
+        reduced = problem.without_levels(penalties)[0]
+        root = inverse_root(reduced, np.flatnonzero(problem.active), self.column_penalties)
+        half = reduced.gram[-1, :-1] @ root
+        self.coefficients = root @ half
+        self.edf = problem.active - self.column_penalties * row_squares(root)
+        self.covariance = Covariance(root)
+        rss = reduced.gram[-1, -1] - half @ half - self.column_penalties @ self.coefficients**2
+        if problem.levels is not None:
+            penalty = penalties[problem.levels.group]
+            variances = 1 / (problem.levels.weights + penalty)
+            slopes = problem.levels.sums * variances[:, None]
+            intercepts = slopes[:, -1] - slopes[:, :-1] @ self.coefficients
+            self.covariance = Covariance(root, slopes[:, :-1], variances)
+            level_edf = 1 - penalty * (variances + row_squares(slopes[:, :-1] @ root))
+            self.coefficients = np.append(self.coefficients, intercepts)
+            self.edf = np.append(self.edf, level_edf)
+            rss -= penalty * intercepts @ intercepts
+        self.rss = max(rss, 1e-15 * problem.gram[-1, -1], 1e-200)
+
+    def widened(self, searched: Array, scale: float) -> Covariance:
+        """The covariance with the uncertainty of the chosen penalties (Kass and Steffey 1989)."""
+        root, groups = self.covariance.root, self.problem.groups
+        members = (groups[:, None] == np.flatnonzero(searched)) * 1.0
+        if not members.any() or scale <= 0:
+            return self.covariance
+        whitened = root * np.sqrt(self.column_penalties)[:, None]
+        smoother = np.eye(len(root)) - whitened @ whitened.T
+        information = members.T @ smoother**2 @ members / 2
+        information += np.eye(len(information)) / LOG_PENALTY_VARIANCE
+        pull = members * (self.column_penalties * self.coefficients[: len(groups)])[:, None]
+        movement = root @ (root.T @ pull) @ invert_lower(cholesky(information)).T / np.sqrt(scale)
+        covariance = self.covariance
+        return Covariance(
+            np.hstack([root, movement]), covariance.level_slopes, covariance.level_variances
+        )
+
+
+def inverse_root(problem: Problem, columns: Array, column_penalties: Array) -> Array:
+    """`R` with `RRᵀ` the inverse of the penalised normal matrix on `columns`, and zero elsewhere."""
+    matrix = problem.normal_matrix(columns, column_penalties[columns])
+    for cushion in (0.0, 1e-12, 1e-9, 1e-6):
+        try:
+            factor = cholesky(
+                matrix + np.diag(cushion * np.abs(matrix.diagonal())) if cushion else matrix
+            )
+            break
+        except np.linalg.LinAlgError:
+            if cushion == 1e-6:
+                raise
+    root = np.zeros((len(column_penalties), len(columns)))
+    root[columns] = invert_lower(factor).T
+    return root

@@ -1,0 +1,118 @@
+"""`s(x)` of a curve: a Gaussian kernel on the L² distance between curves or their derivatives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from semifunc.data.grid import Grid
+from semifunc.errors import SemifuncError
+from semifunc.formula.reader import Block
+from semifunc.kernels.functions import Gaussian
+from semifunc.kernels.landmarks import Coordinates, LandmarkBasis, typical_distance
+from semifunc.linalg import Banded, row_squares
+from semifunc.state import Array
+from semifunc.terms import options
+from semifunc.terms.base import Component, Plan, Settings, Training
+from semifunc.terms.curve_term import CurveTerm, sample_curves
+
+INITIAL_LANDMARKS = 400
+
+
+@dataclass(eq=False, kw_only=True)
+class CurveSmoothTerm(CurveTerm):
+    call: ClassVar[str] = "s"
+    shows: ClassVar[str] = "gradient"
+    accepts: ClassVar = {**options.CURVE, **options.PENALISED, "bandwidth": options.positive}
+    centred: ClassVar[bool] = True
+
+    basis: LandmarkBasis
+    learned_deriv: int
+    gradient: Array
+    """The columns' derivative in the curve at each grid point, averaged over the sample."""
+    rank: int
+
+    @classmethod
+    def learn(cls, plan: Plan, training: Training) -> CurveSmoothTerm:
+        grid, curves = sample_curves(plan, training)
+        learned_deriv, bandwidth = plan.get("learned_deriv", 0), plan.get("bandwidth")
+        coordinates, placed = _place(grid, curves, learned_deriv)
+        rank = plan.size(INITIAL_LANDMARKS, training.size)
+        kernel = Gaussian(bandwidth)
+        basis = LandmarkBasis.on(kernel, coordinates, _representatives(placed, rank))
+        nearness = kernel(placed, basis.landmarks) / len(placed)
+        pull = basis.landmarks.T * nearness.sum(axis=0) - placed.T @ nearness
+        deriv = plan.get("deriv", learned_deriv)
+        return cls(
+            grid=grid,
+            description=f"gaussian, deriv {deriv}, bandwidth {bandwidth:.4g}",
+            deriv=deriv,
+            basis=basis,
+            learned_deriv=learned_deriv,
+            gradient=(pull * (2 / bandwidth**2 * coordinates.spread[:, None])) @ basis.whitening,
+            rank=rank,
+        )
+
+    @classmethod
+    def candidates(cls, plan: Plan, training: Training) -> list[Settings]:
+        if "bandwidth" in plan.options:
+            return []
+        grid, curves = sample_curves(plan, training)
+        orders = range(1 if "deriv" in plan.options else 1 + min(2, grid.highest_derivative()))
+        usual = [
+            typical_distance(_representatives(_place(grid, curves, d)[1], 200)) for d in orders
+        ]
+        return [{"learned_deriv": d, "bandwidth": usual[d] * f} for d in orders for f in (1, 3)]
+
+    @property
+    def n_free(self) -> int:
+        return 0
+
+    @property
+    def size(self) -> int:
+        return self.basis.size
+
+    @cached_property
+    def _derivative(self) -> Banded:
+        return self.grid.derivative(self.learned_deriv)
+
+    def _curves(self, block: Block) -> Array:
+        curves = block[self.inputs[0]]
+        return (self._derivative @ curves.T).T if self.learned_deriv else curves
+
+    def own_raw(self, block: Block) -> Array:
+        return self.basis.raw(self._curves(block))
+
+    def own_value(self, block: Block, coefficients: Array) -> Array:
+        return self.basis.values(self._curves(block), coefficients)
+
+    def own_leftover(self, block: Block) -> Array:
+        return self.basis.leftover(self._curves(block))
+
+    def component(self, at: Any, deriv: int) -> Component:
+        if deriv:
+            raise SemifuncError(f"{self.label} reports its average gradient, which has no deriv=.")
+        points, arguments = self.arguments(at)
+        columns = [np.interp(points, self.grid.points, column) for column in self.gradient.T]
+        return Component(arguments, np.column_stack(columns), np.zeros(len(points)))
+
+    def larger_size(self, edf: Array, training: Training, residuals: Array) -> int | None:
+        crowded = self.rank < training.size and 2 * edf.sum() > self.rank
+        return 2 * self.rank if crowded else None
+
+
+def _place(grid: Grid, curves: Array, deriv: int) -> tuple[Coordinates, Array]:
+    """Coordinates in which Euclidean distance is L² distance, and the curves in them."""
+    if deriv:
+        curves = (grid.derivative(deriv) @ curves.T).T
+    coordinates = Coordinates(curves.mean(axis=0), np.maximum(grid.weights, 1e-300) ** -0.5)
+    return coordinates, coordinates(curves)
+
+
+def _representatives(placed: Array, count: int) -> Array:
+    """Curves at even ranks of their distance from the mean: typical ones, in any row order."""
+    order = np.argsort(row_squares(placed))
+    return placed[order[np.linspace(0, len(order) - 1, min(count, len(order))).astype(int)]]

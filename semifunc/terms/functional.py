@@ -1,0 +1,133 @@
+"""`f(x)`: the integral of a curve against a coefficient function β."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from semifunc.data.grid import Grid
+from semifunc.formula.reader import Block
+from semifunc.kernels.adaptive import LocalPrior, SmoothAndRough, VarianceProfile
+from semifunc.kernels.basis import Basis
+from semifunc.kernels.bspline import place_knots
+from semifunc.kernels.landmarks import Coordinates, LandmarkBasis
+from semifunc.kernels.spline import SplineBasis
+from semifunc.state import Array
+from semifunc.terms import kernel_choice, options
+from semifunc.terms.base import Component, Plan, Settings, Training
+from semifunc.terms.curve_term import LinearCurveTerm, sample_curves
+from semifunc.terms.reduction import Reduction
+
+MOST_NODES = 1_200
+"""Landmarks, or rough values, along one curve."""
+ADAPTIVE_KNOTS = 120
+
+
+@dataclass(eq=False, kw_only=True)
+class FunctionalTerm(LinearCurveTerm):
+    call: ClassVar[str] = "f"
+    accepts: ClassVar = {**options.CURVE, **options.KERNEL, **options.PENALISED}
+
+    basis: Basis
+    reduction: Reduction
+
+    @classmethod
+    def learn(cls, plan: Plan, training: Training) -> FunctionalTerm:
+        grid, curves = sample_curves(plan, training)
+        curves, offset = cls.centre(plan, curves)
+        kernel = kernel_choice.kernel_name(plan)
+        is_probe = kernel == "adaptive" and plan.get("scales") is None
+        basis = _basis(plan, grid, kernel)
+        full = min(len(grid.points), training.size, basis.size)
+        initial = max(10 * training.count**0.15, min(len(grid.points) / 4, 240))
+        rank = full if is_probe else plan.size(initial, full, basis.n_free)
+        sweeps = 1 if kernel == "spline" or rank == full else 2
+        reduction = Reduction.of(curves, offset, grid, basis, rank, sweeps)
+        return cls(
+            grid=grid,
+            description=kernel_choice.describe_kernel(plan),
+            deriv=plan.get("deriv", 0),
+            offset=offset,
+            weights=grid.weights[:, None] * basis.values(grid.points, reduction.loadings),
+            basis=basis,
+            reduction=reduction,
+            is_probe=is_probe,
+            notes=_constant_sum_notes(plan.label, curves)
+            if reduction.free_scales[:1].all()
+            else [],
+        )
+
+    @classmethod
+    def candidates(cls, plan: Plan, training: Training) -> list[Settings]:
+        if not kernel_choice.is_untuned(plan):
+            return []
+        grid = sample_curves(plan, training)[0]
+        return kernel_choice.kernel_candidates(plan, _coordinates(plan, grid)(grid.points))
+
+    @property
+    def n_free(self) -> int:
+        return self.basis.n_free
+
+    @property
+    def size(self) -> int:
+        return self.reduction.directions.shape[1]
+
+    def own_leftover(self, block: Block) -> Array:
+        weighted = (block[self.inputs[0]] - self.offset) * self.grid.weights
+        return self.reduction.leftover(self.basis.integrate(self.grid.points, weighted.T).T)
+
+    def component(self, at: Any, deriv: int) -> Component:
+        points, arguments = self.arguments(at)
+        parts = np.array_split(points, 1 + len(points) * self.basis.size // 2_000_000)
+        leftover = [self.reduction.leftover(self.basis.features(part, deriv)) for part in parts]
+        columns = self.basis.values(points, self.reduction.loadings, deriv)
+        return Component(arguments, columns, np.concatenate(leftover))
+
+    def larger_size(self, edf: Array, training: Training, residuals: Array) -> int | None:
+        if self.is_probe or self.reduction.is_complete or edf[-1 - self.size // 4 :].mean() < 0.01:
+            return None
+        return 2 * self.size
+
+    def local_prior(self) -> LocalPrior | None:
+        if not self.is_probe:
+            return None
+        assert isinstance(self.basis, SmoothAndRough)
+        spline, count = replace(self.basis.smooth, scales=None), len(self.basis.rough_scales)
+        nodes, seen = self.basis.nodes[:count], self.reduction.directions[spline.size :]
+        bends = spline.integrate(spline.origin + spline.length * nodes, seen)[spline.n_free :]
+        profiles = [VarianceProfile.for_bends(spline.locations), VarianceProfile.for_values(nodes)]
+        return LocalPrior(np.vstack([bends, seen]).T, profiles)
+
+
+def _coordinates(plan: Plan, grid: Grid) -> Coordinates:
+    if kernel_choice.kernel_name(plan) == "polynomial":
+        return Coordinates(grid.points[:1], np.ptp(grid.points, keepdims=True))
+    return Coordinates(np.zeros(1), np.ones(1), grid.period)
+
+
+def _basis(plan: Plan, grid: Grid, kernel: str) -> Basis:
+    order = plan.get("order", 2)
+    if kernel == "spline":
+        return SplineBasis.on(grid.points, order, grid.period)
+    nodes = place_knots(grid.points, MOST_NODES)
+    if kernel != "adaptive":
+        coordinates = _coordinates(plan, grid)
+        return LandmarkBasis.on(kernel_choice.make_kernel(plan), coordinates, coordinates(nodes))
+    spline = SplineBasis.on(place_knots(grid.points, ADAPTIVE_KNOTS), order, grid.period)
+    nodes = SplineBasis.on(nodes, 1, grid.period).knots
+    probe = np.append(np.zeros(spline.size), np.ones(len(nodes) - spline.periodic))
+    bends, values = np.split(plan.get("scales", probe), [spline.size])
+    return SmoothAndRough(replace(spline, scales=bends), nodes, values)
+
+
+def _constant_sum_notes(label: str, centred: Array) -> list[str]:
+    """Curves with one sum keep a trace of β's level, but only in the quadrature's end weights."""
+    sums = centred[:64].sum(axis=1)
+    if np.ptp(sums) >= 1e-4 * np.abs(centred[:64]).max():
+        return []
+    return [
+        f"The curves of {label} all have the same sum, so the level of β is not identified, "
+        "except through their two end points."
+    ]

@@ -1,0 +1,71 @@
+"""`re(g)`: a random intercept for each level."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from semifunc.errors import SemifuncError
+from semifunc.formula.expression import quoted_name
+from semifunc.formula.reader import Block
+from semifunc.linalg import Banded
+from semifunc.state import Array
+from semifunc.terms import options
+from semifunc.terms.base import Component, Plan, Term, TermInfo, Training
+
+
+@dataclass(eq=False, kw_only=True)
+class RandomTerm(Term):
+    call: ClassVar[str] = "re"
+    takes: ClassVar[str] = "group"
+    accepts: ClassVar = {"lam": options.multiplier}
+
+    name: str
+    levels: list[Any]
+
+    @classmethod
+    def learn(cls, plan: Plan, training: Training) -> RandomTerm:
+        variable = training.reader.scalars[plan.inputs[0]]
+        if len(variable.levels) == training.survey.count and "lam" not in plan.options:
+            raise SemifuncError(
+                f"Every row has its own level of {variable.name}, so its random intercepts cannot "
+                "be told from the noise. Leave the term out."
+            )
+        return cls(name=quoted_name(variable.name) or variable.name, levels=variable.levels)
+
+    @property
+    def n_free(self) -> int:
+        return 0
+
+    @property
+    def size(self) -> int:
+        return len(self.levels)
+
+    def own_raw(self, block: Block) -> Banded:
+        return self._indicators(block[self.inputs[0]])
+
+    def own_leftover(self, block: Block) -> Array:
+        return (block[self.inputs[0]] < 0) * 1.0
+
+    def _indicators(self, codes: Array) -> Banded:
+        """A new level, coded -1, gets no intercept."""
+        return Banded(np.maximum(codes, 0), (codes >= 0)[None] * 1.0, self.size)
+
+    def component(self, at: Any, deriv: int) -> Component:
+        if deriv:
+            raise SemifuncError(f"{self.label} has levels, and no derivative.")
+        if isinstance(at, pd.DataFrame):
+            at = at[self.name] if self.name in at.columns else at.iloc[:, 0]
+        levels = self.levels if at is None else list(at) if np.ndim(at) else [at]
+        codes = pd.Index(self.levels, dtype=object, tupleize_cols=False).get_indexer(levels)
+        return Component(
+            pd.DataFrame({self.name: levels}), self._indicators(codes), (codes < 0) * 1.0
+        )
+
+    def info(self) -> TermInfo:
+        return TermInfo(
+            self.label, "levels", f"{self.size} levels", [self.name], ["number"], np.zeros((0, 2))
+        )

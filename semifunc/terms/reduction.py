@@ -1,0 +1,98 @@
+"""The directions of a basis for β that the curves can resolve.
+
+A basis with a function at every grid point gives features `F`, one row for each curve. The
+estimate lies in the row space of `F`, so only its leading directions need columns. They come from
+subspace iteration on the sample, without forming `F`. The columns are then nearly orthogonal,
+which keeps cross-products accurate even for spectra.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from semifunc.data.grid import Grid
+from semifunc.kernels.basis import Basis
+from semifunc.linalg import cosines, orthonormal, row_squares
+from semifunc.state import Array, Plain
+
+
+@dataclass(eq=False)
+class Reduction(Plain):
+    """Columns: `free * free_scales`, then `(whitened - free @ overlap) @ directions`."""
+
+    free_scales: Array
+    overlap: Array
+    directions: Array
+    is_complete: bool
+
+    @classmethod
+    def of(
+        cls, curves: Array, offset: Array, grid: Grid, basis: Basis, rank: int, sweeps: int
+    ) -> Reduction:
+        """`curves` are the sample less `offset`."""
+        n_free, weights = basis.n_free, grid.weights[:, None]
+        start = cosines(len(weights), n_free, rank)
+        if n_free:
+            start = np.hstack(
+                [basis.values(grid.points, np.eye(n_free + basis.size, n_free)), start]
+            )
+        start *= weights
+        scores = curves @ start
+
+        # A free column that is rounding noise, as when every curve integrates to zero, becomes zero.
+        sizes = np.sqrt(row_squares(scores[:, :n_free].T) / len(curves))
+        usual = np.sqrt(np.mean(row_squares(curves[:64]))) + 1e-8 * np.sqrt(offset @ offset)
+        present = sizes > 1e-6 * usual * np.sqrt(row_squares(start[:, :n_free].T))
+        free_scales = np.divide(1, sizes, out=np.zeros(n_free), where=present)
+        free = scores[:, :n_free] * free_scales
+        distinct = _independent(free)
+        count, scores = len(distinct), scores[:, n_free:]
+
+        for sweep in range(sweeps):
+            span, triangle = orthonormal(np.hstack([free[:, distinct], scores]))
+            seen = basis.integrate(grid.points, weights * (curves.T @ span))[n_free:]
+            directions = _leading(seen[:, count:])
+            if sweep + 1 < sweeps:
+                padded = np.vstack([np.zeros((n_free, directions.shape[1])), directions])
+                scores = curves @ (weights * basis.values(grid.points, padded))
+        overlap = np.zeros((n_free, basis.size))
+        overlap[distinct] = np.linalg.solve(triangle[:count, :count], seen[:, :count].T)
+        found = directions.shape[1]
+        complete = found < rank or found >= min(len(curves) - count - 1, basis.size)
+        return cls(free_scales, overlap * free_scales[:, None], directions, complete)
+
+    @property
+    def loadings(self) -> Array:
+        """The basis coefficients of each column."""
+        n_free, rank = len(self.free_scales), self.directions.shape[1]
+        loadings = np.zeros((n_free + len(self.directions), n_free + rank))
+        loadings[:n_free, :n_free] = np.diag(self.free_scales)
+        loadings[:n_free, n_free:] = -self.overlap @ self.directions
+        loadings[n_free:, n_free:] = self.directions
+        return loadings
+
+    def leftover(self, features: Array) -> Array:
+        """The prior variance of each row of basis features in the directions left out."""
+        n_free = len(self.free_scales)
+        whitened = features[:, n_free:] - features[:, :n_free] @ self.overlap
+        return row_squares(whitened - (whitened @ self.directions) @ self.directions.T)
+
+
+def _independent(unit_columns: Array) -> Array:
+    if not unit_columns.size:
+        return np.zeros(0, int)
+    packed, pivots = lapack.dgeqp3(unit_columns)[:2]
+    return np.sort(pivots[: np.sum(np.abs(packed.diagonal()) > 1e-6 * np.sqrt(len(packed)))] - 1)
+
+
+def _leading(matrix: Array) -> Array:
+    """An orthonormal basis of the columns, the strongest direction first."""
+    if not matrix.size:
+        return np.eye(len(matrix), 1)
+    packed, _, reflectors = lapack.dgeqp3(matrix, lwork=64 * (matrix.shape[1] + 1))[:3]
+    strengths = np.abs(packed.diagonal())
+    rank = max(1, int(np.sum(strengths > 1e-13 * strengths[0])))
+    return lapack.dorgqr(packed[:, :rank], reflectors[:rank], lwork=64 * rank)[0]

@@ -1,0 +1,243 @@
+"""`s(z)` and `s(z1, z2, ...)`: a smooth function of scalars."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from semifunc.data.grid import show_range
+from semifunc.errors import SemifuncError
+from semifunc.formula.expression import quoted_name
+from semifunc.formula.reader import Block
+from semifunc.kernels.adaptive import LocalPrior, VarianceProfile
+from semifunc.kernels.basis import Basis
+from semifunc.kernels.bspline import place_knots
+from semifunc.kernels.landmarks import Coordinates, LandmarkBasis, spread_landmarks
+from semifunc.kernels.spline import SplineBasis
+from semifunc.linalg import Piece
+from semifunc.state import Array
+from semifunc.terms import kernel_choice, options
+from semifunc.terms.base import (
+    Component,
+    Plan,
+    Settings,
+    Term,
+    TermInfo,
+    Training,
+    read_points,
+    show_points,
+)
+
+MOST_DEFAULT_RANK = 1_500
+RUG_BINS = 40
+
+
+@dataclass(eq=False, kw_only=True)
+class SmoothTerm(Term):
+    call: ClassVar[str] = "s"
+    takes: ClassVar[str] = "axis"
+    accepts: ClassVar = {**options.KERNEL, **options.PENALISED, "standardize": options.flag}
+    several_arguments: ClassVar[bool] = True
+    centred: ClassVar[bool] = True
+
+    basis: Basis
+    description: str
+    names: list[str]
+    axes: list[str]
+    ranges: Array
+    points: Array
+    middle: Array | None = None
+    periodic: bool
+    rank: int
+    can_grow: bool
+
+    @classmethod
+    def learn(cls, plan: Plan, training: Training) -> SmoothTerm:
+        points = _stack(training.block, plan.inputs)
+        moments = [training.survey.moments[key] for key in plan.inputs]
+        ranges = np.array([[moment.low, moment.high] for moment in moments])
+        kernel, period = kernel_choice.kernel_name(plan), plan.get("period")
+        if len(plan.inputs) > 1 and (
+            period or kernel == "adaptive" or (kernel == "spline" and plan.get("order", 2) != 2)
+        ):
+            raise SemifuncError(
+                'period=, order= and kernel="adaptive" need a smooth of one scalar.'
+            )
+        knot_count = min(7 * training.count**0.3, 320)
+        basis: Basis
+        if len(plan.inputs) == 1 and kernel in ("spline", "adaptive"):
+            order = plan.get("order", 2)
+            distinct = np.unique(
+                np.append(points, ranges) % period if period else np.append(points, ranges)
+            )
+            full = len(distinct)
+            rank = plan.size(knot_count, full, 2 * order - 2)
+            spline = SplineBasis.on(place_knots(distinct, max(rank, 2)), order, period)
+            basis = replace(spline, scales=plan.get("scales"))
+        else:
+            coordinates = _coordinates(plan, training)
+            placed = np.unique(coordinates(points), axis=0)
+            full = len(placed)
+            initial = (
+                1.5 * knot_count if len(plan.inputs) == 1 else 256 if training.count < 5000 else 200
+            )
+            rank = plan.size(initial, full)
+            basis = LandmarkBasis.on(
+                kernel_choice.make_kernel(plan), coordinates, spread_landmarks(placed, rank)
+            )
+        variables = [training.reader.scalars[key] for key in plan.inputs]
+        if plan.level is not None and (own := training.block[str(plan.by)] == plan.level).any():
+            points = points[own]
+        return cls(
+            basis=basis,
+            description=kernel_choice.describe_kernel(plan),
+            names=[quoted_name(variable.name) or variable.name for variable in variables],
+            axes=[variable.axis for variable in variables],
+            ranges=ranges,
+            points=points,
+            periodic=period is not None,
+            rank=rank,
+            can_grow=rank < min(full, MOST_DEFAULT_RANK) and plan.get("scales") is None,
+            is_probe=kernel == "adaptive" and plan.get("scales") is None,
+        )
+
+    @classmethod
+    def candidates(cls, plan: Plan, training: Training) -> list[Settings]:
+        if not kernel_choice.is_untuned(plan):
+            return []
+        placed = _coordinates(plan, training)(_stack(training.block, plan.inputs))
+        return kernel_choice.kernel_candidates(plan, placed)
+
+    @property
+    def _skipped(self) -> int:
+        return int(self.absorbed and self.basis.n_free > 0)
+
+    @property
+    def n_free(self) -> int:
+        return self.basis.n_free - self._skipped
+
+    @property
+    def size(self) -> int:
+        return self.basis.size
+
+    def own_raw(self, block: Block) -> Piece:
+        return self.basis.raw(_stack(block, self.inputs))
+
+    def lift(self, raw_rows: Array) -> Array:
+        return self.basis.project(raw_rows)[self._skipped :]
+
+    def collapse(self, coefficients: Array) -> Array:
+        return self.basis.expand(self._padded(coefficients))[:, 0]
+
+    def own_value(self, block: Block, coefficients: Array) -> Array:
+        return self.basis.values(_stack(block, self.inputs), self._padded(coefficients))[:, 0]
+
+    def own_leftover(self, block: Block) -> Array:
+        return self.basis.leftover(_stack(block, self.inputs))
+
+    def _padded(self, coefficients: Array) -> Array:
+        return np.concatenate([np.zeros(self._skipped), coefficients])[:, None]
+
+    def component(self, at: Any, deriv: int) -> Component:
+        several = len(self.names) > 1
+        if deriv and several:
+            raise SemifuncError("deriv= needs a smooth of one scalar.")
+        if at is None:
+            points = self._mesh()
+        elif several and not (isinstance(at, pd.DataFrame) and set(self.names) <= set(at.columns)):
+            raise SemifuncError(f"at= must be a DataFrame with the columns {self.names}.")
+        else:
+            points = np.column_stack([read_points(at, name) for name in self.names])
+        shown = {n: show_points(v, axis) for n, v, axis in zip(self.names, points.T, self.axes)}
+        columns = self.basis.features(points, deriv)[:, self._skipped :]
+        leftover = self.basis.leftover(points) * (deriv == 0)
+        return Component(pd.DataFrame(shown), columns, leftover, is_contribution=deriv == 0)
+
+    def _mesh(self) -> Array:
+        """A line, a square, or a line along each scalar through the others' medians."""
+        if len(self.names) == 2:
+            sides = np.meshgrid(*(np.linspace(*ends, 50) for ends in self.ranges), indexing="ij")
+            return np.column_stack([side.ravel() for side in sides])
+        lines = np.tile(self._middle(), (len(self.names), max(200, 2 * self.rank), 1))
+        for number, ends in enumerate(self.ranges):
+            lines[number, :, number] = np.linspace(*ends, lines.shape[1])
+        return np.concatenate(lines)
+
+    def _middle(self) -> Array:
+        return np.median(self.points, axis=0) if self.middle is None else self.middle
+
+    def info(self) -> TermInfo:
+        return TermInfo(
+            self.label, "smooth", self.description, self.names, self.axes, self.ranges, self.points
+        )
+
+    def for_saving(self) -> SmoothTerm:
+        low, width = self.ranges[:, 0], np.ptp(self.ranges, axis=1) / RUG_BINS
+        bins = np.minimum((self.points - low) // np.where(width > 0, width, 1), RUG_BINS - 1)
+        if len(self.names) > 2:  # only rugs are drawn, and joint bins would come close to the rows
+            bins = np.sort(bins, axis=0)
+        return replace(
+            self, points=low + (np.unique(bins, axis=0) + 0.5) * width, middle=self._middle()
+        )
+
+    def outside_range(self, block: Block) -> list[str]:
+        found = []
+        for key, name, axis, (low, high) in zip(self.inputs, self.names, self.axes, self.ranges):
+            slack = 1e-6 * (high - low)
+            if (
+                not self.periodic
+                and not low - slack <= block[key].min() <= block[key].max() <= high + slack
+            ):
+                found.append(
+                    f"{name} lies outside its training range, {show_range(low, high, axis)}."
+                )
+        return found
+
+    def larger_size(self, edf: Array, training: Training, residuals: Array) -> int | None:
+        if not self.can_grow:
+            return None
+        if len(self.names) > 1:
+            # A surface's spectrum decays slowly, but each landmark costs a column on every row.
+            headroom = np.clip(8 * np.sqrt(1000 / training.count), 1.5, 8)
+            needed = headroom * edf.sum() > self.rank
+        else:
+            needed = 3 * edf.sum() > self.rank or self._misses_pattern(training, residuals)
+        unused = self.basis.n_free + self.size < self.rank - 2  # the kernel has no more directions
+        return min(2 * self.rank, MOST_DEFAULT_RANK) if needed and not unused else None
+
+    def _misses_pattern(self, training: Training, residuals: Array) -> bool:
+        """Whether neighbours' residuals agree: a wave too fine for the basis leaves the edf low."""
+        if 3 * self.rank > training.size or self.periodic:
+            return False
+        values, place = np.unique(training.block[self.inputs[0]], return_inverse=True)
+        factors = self.multiplier(training.block)
+        sums = np.bincount(
+            place, residuals if factors is None else residuals * factors, len(values)
+        )
+        products = sums[1:] * sums[:-1]
+        return bool(products.sum() > 3.5 * np.sqrt(products @ products))
+
+    def local_prior(self) -> LocalPrior | None:
+        if not self.is_probe:
+            return None
+        assert isinstance(self.basis, SplineBasis)
+        return LocalPrior(np.eye(self.size), [VarianceProfile.for_bends(self.basis.locations)])
+
+
+def _stack(block: Block, keys: list[str]) -> Array:
+    return block[keys[0]][:, None] if len(keys) == 1 else np.column_stack([block[k] for k in keys])
+
+
+def _coordinates(plan: Plan, training: Training) -> Coordinates:
+    moments = [training.survey.moments[key] for key in plan.inputs]
+    means, spreads = np.array([(moment.mean, moment.spread) for moment in moments]).T
+    # Powers of a scalar that is far from unit size, such as a year, cannot be told apart.
+    unwieldy = kernel_choice.kernel_name(plan) == "polynomial" and not (
+        abs(means[0]) < 10 * spreads[0] and 0.03 < spreads[0] < 30
+    )
+    if plan.get("standardize", len(moments) > 1 or unwieldy):
+        return Coordinates(means, spreads, plan.get("period"))
+    return Coordinates(0 * means, np.ones(len(means)), plan.get("period"))

@@ -1,0 +1,196 @@
+"""Out-of-sample error of one formula, and a comparison of several."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from semifunc import progress
+from semifunc.data.frames import align_to_rows, as_frame, is_dask
+from semifunc.errors import SemifuncError, SemifuncWarning, warn
+from semifunc.formula.expression import caller_scope
+from semifunc.model import SFLM, sflm
+from semifunc.state import Array
+
+Folds = list[tuple[Array, Array]]
+_FIT_OPTIONS = ("method", "gamma", "algorithm")
+
+
+@dataclass
+class CrossValidation:
+    """The result of `cross_validate`.
+
+    Attributes
+    ----------
+    predictions : Series
+        Each row's predicted mean from the fits that left it out; NaN if it was never predicted.
+    observed : Series
+        The response, as numbers; NaN for incomplete rows.
+    rmse : float
+        The root mean squared error over all held-out predictions, without weights.
+    fold_rmse : ndarray
+        That of each fold.
+    """
+
+    predictions: pd.Series
+    observed: pd.Series
+    rmse: float
+    fold_rmse: Array
+
+    def __repr__(self) -> str:
+        return f"<CrossValidation: rmse {self.rmse:.4g} over {len(self.fold_rmse)} folds>"
+
+
+def cross_validate(
+    formula: str, data: Any, cv: Any = 5, groups: Any = None, **options: Any
+) -> CrossValidation:
+    """Cross-validate a formula. Everything, gap filling included, is learned inside each fold.
+
+    Parameters
+    ----------
+    formula, data
+        As in `sflm`.
+    cv : int, splitter or iterable
+        A number of folds, shuffled with a fixed seed; a scikit-learn splitter; or pairs of
+        training and test positions.
+    groups : str or array_like, optional
+        Rows with one value, such as a subject's visits, stay in one fold.
+    **options
+        Passed to `sflm`.
+    """
+    study = _Study(data, options)
+    observed = study.observed(formula)
+    folds = study.folds(cv, groups, observed)
+    with progress.task("Cross-validating", "fold", len(folds)):
+        return study.run(formula, folds, observed)
+
+
+def compare(
+    formulas: Iterable[str] | Mapping[str, str],
+    data: Any,
+    cv: Any = 5,
+    groups: Any = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Compare formulas for one response, on the rows that are complete for all and the same folds.
+
+    `formulas` is a list, or a dict by name. The other parameters are those of `cross_validate`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each formula: `nobs`, `edf`, `gcv`, `aic`, and the cross-validated `rmse` with
+        its standard error over the folds, `rmse_se`.
+    """
+    formulas = [formulas] if isinstance(formulas, str) else formulas
+    named = dict(formulas) if isinstance(formulas, Mapping) else {text: text for text in formulas}
+    if not named:
+        raise SemifuncError("compare() needs at least one formula.")
+    study = _Study(data, options)
+    responses = np.array([study.observed(text) for text in named.values()])
+    observed = np.where(np.isnan(responses).any(axis=0), np.nan, responses[0])
+    complete = np.flatnonzero(~np.isnan(observed))
+    if (responses[:, complete] != observed[complete]).any():
+        raise SemifuncError(
+            "The formulas have different responses, so their errors cannot be compared."
+        )
+    folds, rows = study.folds(cv, groups, observed), []
+    with progress.task("Comparing", "fold", len(named) * len(folds)):
+        for text in named.values():
+            whole, held_out = study.fit(text, complete), study.run(text, folds, observed)
+            spread = pd.Series(held_out.fold_rmse).sem()
+            rows.append([whole.nobs, whole.edf_total, whole.gcv, whole.aic, held_out.rmse, spread])
+    columns = ["nobs", "edf", "gcv", "aic", "rmse", "rmse_se"]
+    return pd.DataFrame(rows, pd.Index(list(named), name="formula"), columns)
+
+
+class _Study:
+    def __init__(self, data: Any, options: dict[str, Any]) -> None:
+        if is_dask(data):
+            raise SemifuncError(
+                "Cross-validation needs a table in memory. Use a sample of the rows."
+            )
+        self.frame = as_frame(data)
+        self.options = {"variables": caller_scope(), **options}
+        weights = self.options.pop("weights", None)
+        self.weights = None if weights is None else align_to_rows(weights, self.frame, "weights")
+
+    def observed(self, formula: str) -> Array:
+        options = {name: value for name, value in self.options.items() if name not in _FIT_OPTIONS}
+        return SFLM.from_formula(
+            formula, self.frame, weights=self.weights, **options
+        )._response_by_row()
+
+    def fit(self, formula: str, rows: Array) -> Any:
+        weights = None if self.weights is None else self.weights.iloc[rows]
+        return sflm(formula, self.frame.iloc[rows], weights=weights, **self.options)
+
+    def folds(self, cv: Any, groups: Any, observed: Array) -> Folds:
+        complete = np.flatnonzero(~np.isnan(observed))
+        codes = None
+        if groups is not None:
+            codes = align_to_rows(groups, self.frame, "groups").iloc[complete].factorize()[0]
+            if codes.min() < 0:
+                raise SemifuncError("groups has missing values.")
+        if isinstance(cv, Integral):
+            units = np.arange(len(complete)) if codes is None else codes
+            count = units.max() + 1
+            if not 2 <= int(cv) <= count:
+                raise SemifuncError(f"cv must be from 2 to {count}, the number of rows or groups.")
+            fold = (np.random.default_rng(0).permutation(count) % int(cv))[units]
+            return [(complete[fold != number], complete[fold == number]) for number in range(cv)]
+        try:
+            if hasattr(cv, "split") and not isinstance(cv, str):
+                pairs = cv.split(complete[:, None], observed[complete], codes)
+                folds = [(complete[train], complete[test]) for train, test in pairs]
+            else:
+                positions = np.arange(len(observed))
+                folds = [
+                    (np.intersect1d(positions[a], complete), np.intersect1d(positions[b], complete))
+                    for a, b in cv
+                ]
+        except (TypeError, ValueError, IndexError) as error:
+            raise SemifuncError(
+                f"cv must be a number, a splitter or pairs of positions: {error}"
+            ) from None
+        if groups is not None:
+            owner = np.zeros(len(observed), int)
+            owner[complete] = codes
+            if any(np.isin(owner[test], owner[train]).any() for train, test in folds):
+                raise SemifuncError(
+                    "This cv splits a group between training and test rows. Use GroupKFold."
+                )
+        return [(train, test) for train, test in folds if len(test)]
+
+    def run(self, formula: str, folds: Folds, observed: Array) -> CrossValidation:
+        sums, counts = np.zeros((2, len(observed)))
+        squares = []
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", SemifuncWarning)
+            # Every fold's test rows reach a little past its training range.
+            warnings.filterwarnings("ignore", ".*extrapolations", SemifuncWarning)
+            for number, (train, test) in enumerate(folds):
+                try:
+                    predicted = self.fit(formula, train).predict(self.frame.iloc[test]).to_numpy()
+                except SemifuncError as error:
+                    raise SemifuncError(f"In fold {number + 1}: {error}") from None
+                test, predicted = test[~np.isnan(predicted)], predicted[~np.isnan(predicted)]
+                sums[test] += predicted
+                counts[test] += 1
+                squares.append((predicted - observed[test]) ** 2)
+                progress.advance("fold")
+        for message in dict.fromkeys(str(warning.message) for warning in caught):
+            warn(message)
+        index = self.frame.index
+        return CrossValidation(
+            pd.Series(sums / np.where(counts > 0, counts, np.nan), index),
+            pd.Series(observed, index),
+            float(np.sqrt(np.concatenate(squares).mean())),
+            np.sqrt([part.mean() for part in squares if len(part)]),
+        )
