@@ -74,6 +74,8 @@ class SFLM:
         check_choice("algorithm", algorithm, ("joint", "two-step"))
         if algorithm == "two-step":
             self._check_two_step()
+        if any(plan.get("kernel") == "adaptive" for plan in self._blueprint.plans):
+            method = "reml"  # local variances and penalties are one set of parameters
         training, family = self._blueprint.training, self._family
         moments = training.survey.moments.get(RESPONSE)
         estimator = Estimator(
@@ -129,9 +131,15 @@ class SFLM:
     def _check_two_step(self) -> None:
         plans = self._blueprint.plans
         kinds = sorted((plan.kind.call, plan.kind.takes, plan.by is None) for plan in plans)
-        if kinds != [("f", "curve", True), ("s", "axis", True)] or not self._family.is_linear:
+        adaptive = any(plan.get("kernel") == "adaptive" for plan in plans)
+        if (
+            adaptive
+            or kinds != [("f", "curve", True), ("s", "axis", True)]
+            or not self._family.is_linear
+        ):
             raise SemifuncError(
-                'algorithm="two-step" needs a Gaussian model of one f() and one s() of scalars.'
+                'algorithm="two-step" needs a Gaussian model of one f() and one s() of scalars, '
+                "neither of them adaptive."
             )
 
     def _overdispersion(self, estimate: Estimate, estimator: Estimator) -> float | None:

@@ -9,8 +9,10 @@ from scipy.linalg import block_diag
 
 from semifunc.fitting.draft import Draft
 from semifunc.fitting.estimate import Estimate, Estimator
+from semifunc.formula.reader import RESPONSE, WEIGHTS
 from semifunc.kernels.adaptive import VarianceProfile
 from semifunc.solver.local import LocalModel, RowForm, learn_variances
+from semifunc.terms.base import Training
 
 
 def adapt_kernels(draft: Draft, estimate: Estimate, estimator: Estimator) -> Draft:
@@ -39,17 +41,46 @@ def adapt_kernels(draft: Draft, estimate: Estimate, estimator: Estimator) -> Dra
         sizes = np.cumsum([len(profile.shape) for profile in prior.profiles])
         for part in np.split(columns[-1], sizes[:-1], axis=1):
             offsets.append(np.full(part.shape[1], _log_variance_for(part, edf / len(sizes))))
+    count = form.count / _excess_noise(estimate, draft.blueprint.training, estimator)
     model = LocalModel(
-        replace(form, columns=np.asfortranarray(np.hstack(columns))),
+        replace(form, columns=np.asfortranarray(np.hstack(columns)), count=count),
         block_diag(*(profile.shape for profile in profiles)),
         np.concatenate(offsets),
-        block_diag(*(profile.precision for profile in profiles)),
+        [profile.precision for profile in profiles],
+        np.ones(len(profiles)),
     )
-    may_spike = np.concatenate(
-        [np.full(len(profile.shape), profile.spikes) for profile in profiles]
+    pointwise = np.concatenate([np.full(len(each.shape), each.pointwise) for each in profiles])
+    scales = np.sqrt(learn_variances(model, pointwise))
+    # The scales hold the overall size too, which leaves a penalty of one.
+    return draft.revised(
+        {
+            number: {
+                "scales": scales[span],
+                "lam": draft.plans[number].get("lam", 1 / estimator.data.count),
+            }
+            for number, span in spans.items()
+        }
     )
-    scales = np.sqrt(learn_variances(model, np.zeros(model.shape.shape[1]), may_spike))
-    return draft.revised({number: {"scales": scales[span]} for number, span in spans.items()})
+
+
+def _excess_noise(estimate: Estimate, training: Training, estimator: Estimator) -> float:
+    """How much noisier the rows of high leverage are than the rest, if clearly so.
+
+    Those rows supply the evidence for detail. The likelihood takes their noise to be average, so
+    without this sandwich correction a few wild samples would buy a wild β.
+    """
+    if not estimator.family.is_linear:
+        return 1.0
+    design, block = estimate.design, training.block
+    weights = block.get(WEIGHTS, 1.0)
+    leverage = weights * estimate.solution.covariance.variances(
+        *design.columns(design.pieces(block))
+    )
+    residuals = block[RESPONSE] - design.predictor(block, estimate.coefficients)
+    squares = weights * residuals**2 / np.maximum(1 - leverage, 1e-6) + 1e-300
+    shares = leverage / leverage.sum()
+    error = np.sqrt(2 * np.sum((shares - 1 / len(shares)) ** 2))
+    return max(1.0, shares @ squares / squares.mean() - 2 * error)
 
 
 def _log_variance_for(columns: np.ndarray, edf: float) -> float:

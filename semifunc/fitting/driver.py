@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from semifunc.fitting.adapt import adapt_kernels
@@ -12,7 +10,6 @@ from semifunc.fitting.draft import Draft
 from semifunc.fitting.estimate import Estimate, Estimator
 from semifunc.fitting.tuning import tune_kernels
 from semifunc.formula.reader import RESPONSE
-from semifunc.solver.criteria import REML
 from semifunc.terms.blueprint import Blueprint
 
 
@@ -24,11 +21,10 @@ def fit_blueprint(blueprint: Blueprint, estimator: Estimator) -> Estimate:
     for number, term in enumerate(draft.terms):
         if term.nested:
             draft = choose_dimension(draft, number, estimator)
-    if not any(term.is_probe for term in draft.terms):
-        return _fit_and_grow(draft, estimator, None)[1]
-    pilot = replace(estimator, method=REML, two_step=False)
-    draft, estimate = _fit_and_grow(draft, pilot, None)
-    return _fit_and_grow(adapt_kernels(draft, estimate, pilot), estimator, estimate)[1]
+    draft, estimate = _fit_and_grow(draft, estimator, None)
+    if any(term.is_probe for term in draft.terms):
+        estimate = _fit_and_grow(adapt_kernels(draft, estimate, estimator), estimator, estimate)[1]
+    return estimate
 
 
 def _fit_and_grow(

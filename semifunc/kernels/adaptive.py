@@ -12,6 +12,13 @@ from semifunc.kernels.spline import SplineBasis
 from semifunc.linalg import dense
 from semifunc.state import Array
 
+BEND_NODES = 6
+VALUE_NODES = 64
+STEP = 3.0
+"""The prior standard deviation of a log variance's change between nodes, before it is learned."""
+REACH = 4.0
+"""And of its distance from the profile's average."""
+
 
 @dataclass
 class VarianceProfile:
@@ -19,27 +26,25 @@ class VarianceProfile:
 
     shape: Array
     precision: Array
-    spikes: bool = False
-    """Whether single coefficients may also get a variance of their own."""
-
-    @classmethod
-    def random_walk(
-        cls, locations: Array, nodes: int, step: float, spikes: bool = False
-    ) -> VarianceProfile:
-        """Piecewise linear over [0, 1], with steps of standard deviation `step` between nodes."""
-        shape = dense(bsplines(np.linspace(0, 1, nodes), 1, locations))
-        differences = np.diff(np.eye(nodes), axis=0) / step
-        return cls(shape, differences.T @ differences, spikes)
+    pointwise: bool = False
+    """Whether single coefficients may also depart from the profile."""
 
     @classmethod
     def for_bends(cls, locations: Array) -> VarianceProfile:
-        """For the whitened coefficients of a spline."""
-        return cls.random_walk(locations, 6, 3.0)
+        """For the whitened coefficients of a spline, at these locations on [0, 1]."""
+        return cls(*_random_walk(locations, BEND_NODES))
 
     @classmethod
     def for_values(cls, locations: Array) -> VarianceProfile:
         """For a function's values at single points."""
-        return cls.random_walk(locations, min(len(locations), 16), 3.0, spikes=True)
+        nodes = min(max(len(locations), 2), VALUE_NODES)
+        shape, precision = _random_walk(locations, nodes)
+        return cls(shape, precision + (np.eye(nodes) - 1 / nodes) / REACH**2, pointwise=True)
+
+
+def _random_walk(locations: Array, nodes: int) -> tuple[Array, Array]:
+    differences = np.diff(np.eye(nodes), axis=0) / STEP
+    return dense(bsplines(np.linspace(0, 1, nodes), 1, locations)), differences.T @ differences
 
 
 @dataclass

@@ -78,7 +78,7 @@ class Plan:
         with self.code.blamed():
             term = self.kind.learn(self, training)
         term.label, term.inputs, term.by, term.level = self.label, self.inputs, self.by, self.level
-        term.absorbed, term.lam = self.absorbed, self.options.get("lam")
+        term.absorbed, term.lam = self.absorbed, self.get("lam")
         return term
 
 
