@@ -131,7 +131,10 @@ def load(
         It predicts, summarises and plots, but has no training rows.
     """
     if not isinstance(functions, Mapping):
-        functions = {function.__name__: function for function in functions or ()}
+        try:
+            functions = {function.__name__: function for function in functions or ()}
+        except (TypeError, AttributeError):
+            raise SemifuncError("functions must be a list of them, or a dict by name.") from None
     match storage.read(path, functions):
         case [Fit() as fit, Digest() as digest]:
             return SFLMResults(fit, digest)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from semifunc.data.frames import as_frame
 from semifunc.errors import SemifuncError, import_extra
@@ -33,8 +35,9 @@ class _FormulaEstimator(BaseEstimator):
     variables: Mapping[str, Any] | None
 
     def _frame(self, X: Any, fitting: bool) -> pd.DataFrame:
-        """A table keeps its names; an array's columns are called x0, x1, ...."""
-        if hasattr(X, "columns") or isinstance(X, Mapping):
+        """A table keeps its names; columns that have none are called x0, x1, ...."""
+        unnamed = isinstance(X, pd.DataFrame) and X.columns.equals(pd.RangeIndex(X.shape[1]))
+        if (hasattr(X, "columns") or isinstance(X, Mapping)) and not (unnamed or issparse(X)):
             frame = as_frame(X)
             if fitting:
                 validate_data(self, frame, skip_check_array=True)
@@ -50,7 +53,7 @@ class _FormulaEstimator(BaseEstimator):
         frame = self._frame(X, fitting=True).copy(deep=False)
         check_consistent_length(frame, y)
         response = "y"
-        while response in frame.columns or f"({response}" in self.formula:
+        while response in frame.columns or re.search(rf"\b{response}\b", str(self.formula)):
             response += "_"
         frame[response] = y
         self.results_ = sflm(
@@ -144,10 +147,15 @@ class SFLMClassifier(ClassifierMixin, _FormulaEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit on the rows of `X`. `y` and `sample_weight` go with them by position."""
         labels = column_or_1d(y, warn=True)
+        if pd.isna(labels).any() or labels.dtype.kind == "f" and np.isinf(labels).any():
+            raise SemifuncError("Input y contains NaN or infinity, which is no class.")
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
-        if len(self.classes_) != 2:
-            count = len(self.classes_)
+        count = len(self.classes_)
+        counted = np.asarray(sample_weight) != 0
+        if count == 2 and counted.shape == codes.shape and counted.any():
+            count = len(np.unique(codes[counted]))
+        if count != 2:
             raise SemifuncError(
                 f"Only binary classification is supported. y has {count} class(es)."
             )

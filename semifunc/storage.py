@@ -53,8 +53,8 @@ def write(path: str | os.PathLike[str], content: Any) -> None:
     """Write beside the target and rename, so that a failure leaves any earlier file whole."""
     arrays: list[np.ndarray] = []
     document = {"format": FORMAT, "version": VERSION, "content": _encode(content, arrays)}
-    target = Path(path).expanduser().resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    target = _as_path(path).resolve()
+    draft = target.parent / f".{uuid.uuid4().hex}.tmp"
     try:
         with open(draft, "xb") as file:
             with zipfile.ZipFile(file, "w") as archive:
@@ -81,9 +81,9 @@ class FileError(SemifuncError, OSError):
 
 
 def read(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> Any:
-    name = os.fspath(path)
+    name = str(path)
     try:
-        data = Path(path).expanduser().read_bytes()
+        data = _as_path(path).read_bytes()
     except OSError as error:
         raise FileError(f"{name!r} cannot be read: {error.strerror}.") from None
     try:
@@ -108,6 +108,12 @@ def read(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> Any:
         raise SemifuncError(
             f"{name!r} is not a semifunc model file, or it is truncated or damaged ({error})."
         ) from None
+
+
+def _as_path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise SemifuncError(f"A model file is given by its path, not by a {type(path).__name__}.")
+    return Path(path).expanduser()
 
 
 def _encode(value: Any, arrays: list[np.ndarray]) -> Any:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from semifunc import progress
 from semifunc.data.frames import align_to_rows, as_frame, is_dask
-from semifunc.errors import SemifuncError, SemifuncWarning, warn
+from semifunc.errors import SemifuncError, SemifuncWarning, outside_frame
 from semifunc.formula.expression import caller_scope
 from semifunc.model import SFLM, sflm
 from semifunc.state import Array
@@ -88,8 +88,9 @@ def compare(
         A row for each formula: `nobs`, `edf`, `gcv`, `aic`, and the cross-validated `rmse` with
         its standard error over the folds, `rmse_se`.
     """
-    formulas = [formulas] if isinstance(formulas, str) else formulas
-    named = dict(formulas) if isinstance(formulas, Mapping) else {text: text for text in formulas}
+    if isinstance(formulas, str) or not isinstance(formulas, Iterable):
+        formulas = [formulas]
+    named = dict(formulas) if isinstance(formulas, Mapping) else {str(f): f for f in formulas}
     if not named:
         raise SemifuncError("compare() needs at least one formula.")
     study = _Study(data, options)
@@ -166,6 +167,8 @@ class _Study:
                 raise SemifuncError(
                     "This cv splits a group between training and test rows. Use GroupKFold."
                 )
+        if not any(len(test) for _, test in folds):
+            raise SemifuncError("cv holds out no complete row.")
         return [(train, test) for train, test in folds if len(test)]
 
     def run(self, formula: str, folds: Folds, observed: Array) -> CrossValidation:
@@ -185,8 +188,9 @@ class _Study:
                 counts[test] += 1
                 squares.append((predicted - observed[test]) ** 2)
                 progress.advance("fold")
-        for message in dict.fromkeys(str(warning.message) for warning in caught):
-            warn(message)
+        level = outside_frame()[1] + 1
+        for message, category in dict.fromkeys((str(w.message), w.category) for w in caught):
+            warnings.warn(message, category, stacklevel=level)
         index = self.frame.index
         return CrossValidation(
             pd.Series(sums / np.where(counts > 0, counts, np.nan), index),

@@ -37,10 +37,20 @@ def as_frame(data: Any) -> pd.DataFrame:
         except ValueError as error:
             raise SemifuncError(f"The data's columns do not make a table: {error}") from None
     if hasattr(data, "__arrow_c_stream__"):
-        return import_extra("pyarrow", "arrow").table(data).to_pandas()
+        return _from_arrow(data)
     raise SemifuncError(
         f"The data must be a pandas, Polars, Arrow or Dask table, not {type(data).__name__}."
     )
+
+
+def _from_arrow(data: Any) -> pd.DataFrame:
+    arrow = import_extra("pyarrow", "arrow")
+    table = arrow.table(data)
+    for number, field in enumerate(table.schema):
+        if arrow.types.is_dictionary(field.type):  # older pyarrow refuses Polars' unsigned codes
+            signed = arrow.dictionary(arrow.int32(), field.type.value_type, field.type.ordered)
+            table = table.set_column(number, field.name, table[number].cast(signed))
+    return table.to_pandas()
 
 
 def column_names(frame: pd.DataFrame) -> pd.Index:

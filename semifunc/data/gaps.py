@@ -30,7 +30,7 @@ def usable(incomplete: Array, grid: Grid, rule: str) -> Array:
     """Which of these incomplete rows the rule can still use."""
     observed = ~np.isnan(incomplete)
     if rule != "fill":
-        return observed.any(axis=1) & (rule == "outside")
+        return np.any(observed, axis=1) & (rule == "outside")
     first, last = observed_span(observed)
     covered = np.append(0, np.cumsum(grid.steps))
     return observed.any(axis=1) & (covered[last] - covered[first] >= covered[-1] * (0.5 - 1e-9))
@@ -189,7 +189,7 @@ class CurveSpace(Plain):
     def _typical(self) -> CurveModel:
         if self.typical is None:
             assert self.sample is not None
-            curves = self.complete(self.sample, np.isnan(self.sample).any(axis=1))
+            curves = self.complete(self.sample, np.any(np.isnan(self.sample), axis=1))
             # Held-out distances set the scale: a curve is too close to a model that it helped fit.
             most = min(NOVELTY_COMPONENTS, len(curves) // 5, curves.shape[1] // 2)
             order = np.argsort(row_squares(curves - curves.mean(axis=0)))

@@ -92,9 +92,8 @@ class Grid(Plain):
 
     def contains(self, points: Array) -> Array:
         ends = self.points[self.segments]
-        return (
-            (points >= ends[:, :1] - self.tolerance) & (points <= ends[:, 1:] + self.tolerance)
-        ).any(axis=0)
+        low, high = ends[:, :1] - self.tolerance, ends[:, 1:] + self.tolerance
+        return np.any((points >= low) & (points <= high), axis=0)
 
     def mesh(self, count: int = 200) -> Array:
         """The grid with its long steps divided, for drawing."""

@@ -54,10 +54,10 @@ class Coverage:
         marks = np.linspace(0, 1, len(points)) + (points - points[0]) / np.ptp(points)
         even = np.interp(np.linspace(0, 2, int(max(101, 2 * per_row))), marks, points)
         usual_step = np.diff(self.spans).mean() / per_row
-        empty = np.flatnonzero(holes & (np.diff(points) > HOLE_RATIO * usual_step))
+        wide = np.flatnonzero(holes & (np.diff(points) > HOLE_RATIO * usual_step))
         empty = [
             i
-            for i in empty
+            for i in wide
             if np.mean(self.spans[:, 1] > points[i]) > 0.5 > np.mean(self.spans[:, 0] > points[i])
         ]
         grid = Grid(even, np.zeros(len(even) - 1, bool), axis)
@@ -82,10 +82,11 @@ def check_covers(name: str, curves: Curves, grid: Grid) -> None:
     offered = Grid(points, find_holes(points) & shared, curves.axis)
     offered.tolerance = grid.tolerance
     if not offered.contains(grid.points).all():
+        low, high = max(points[0], grid.points[0]), min(points[-1], grid.points[-1])
         raise SemifuncError(
             f"The new curves {name!r} run from {offered.describe()}, which does not cover the "
             f"model's domain, {grid.describe()}. Refit with domain=, for example within "
-            f"{show_range(max(points[0], grid.points[0]), min(points[-1], grid.points[-1]), grid.axis)}."
+            f"{show_range(low, high, grid.axis)}."
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -24,6 +25,8 @@ CURVE_OPTIONS = ("grid", "domain", "deriv", "gaps", "period")
 
 class Binder:
     def __init__(self, table: Table, scope: Scope, missing: str) -> None:
+        if not isinstance(scope, Mapping):
+            raise SemifuncError(f"variables must be a dict, not {type(scope).__name__}.")
         self.table, self.scope = table, scope
         self.reader = Reader({}, {}, missing)
         self.codes: dict[str, Code] = {}

@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from patsy.categorical import _CategoricalBox
 from patsy.state import Standardize
 
 from semifunc.data.frames import column_names, has_column, plain_column
@@ -143,7 +144,7 @@ def option_value(code: Code, scope: Scope) -> Any:
     """The value of an option, from the caller's variables as they are now."""
     try:
         return ast.literal_eval(code.text)
-    except ValueError:
+    except (ValueError, TypeError):
         pass
     try:
         return eval(code.text, {"np": np, **scope})
@@ -194,7 +195,9 @@ class Expression(Plain):
         return compile(slots.tree, "<formula>", "eval"), slots
 
     def unsafe_part(self) -> str | None:
-        return unsafe_part(self._compiled[1].tree)
+        slots = self._compiled[1]
+        unknown = (name for _, name in slots.slots if name not in (*self.columns, *self.outside))
+        return unsafe_part(slots.tree) or next(unknown, None)
 
     def for_saving(self) -> Expression:
         if part := self.unsafe_part():
@@ -220,7 +223,13 @@ class Expression(Plain):
                     value = self._with_state(value.call, str(number), learn)
                 names[f"_slot{number}"] = value
             with np.errstate(all="ignore"):
-                return eval(code, names)
+                return _plain_value(eval(code, names))
+        except _NotFinite as error:
+            row = columns[self.columns[0]].index[error.args[0]]
+            raise SemifuncError(
+                f"The argument of {self.text} is not finite in row {row}. Correct the value, or "
+                "make it missing to drop the row."
+            ) from None
         except Exception as error:
             text = [name for name in self.columns if columns[name].dtype.kind not in "fiub"]
             hint = f" Check that {text[0]!r} holds numbers." if text else ""
@@ -232,6 +241,9 @@ class Expression(Plain):
             return function
 
         def apply(*args: Any, **kwargs: Any) -> Any:
+            for values in map(np.asarray, args):  # one infinity would spoil every row
+                if values.dtype.kind == "f" and values.ndim and not np.isfinite(values).all():
+                    raise _NotFinite(np.argwhere(~np.isfinite(values))[0, 0])
             transform = transform_class()
             if learn:
                 self.learned[slot] = _learn(transform, args, kwargs)
@@ -239,6 +251,19 @@ class Expression(Plain):
             return transform.transform(*args, **kwargs)
 
         return apply
+
+
+class _NotFinite(Exception):
+    """The position of a row that a transform cannot take."""
+
+
+def _plain_value(value: Any) -> Any:
+    """A Series, an array or patsy's `C()`. What fits none of them fails here, as the expression."""
+    if isinstance(value, _CategoricalBox):
+        value.levels = None if value.levels is None else list(value.levels)
+    elif not isinstance(value, pd.Series | pd.Categorical):
+        return np.asarray(value, float if np.ndim(value) > 1 else None)
+    return value
 
 
 def _learn(transform: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

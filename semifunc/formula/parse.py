@@ -20,6 +20,7 @@ from semifunc.errors import SemifuncError
 
 MOST_CHARACTERS = 20_000
 MOST_NESTING = 30
+MOST_DEPTH = 150
 MOST_TERMS = 2_000
 MOST_OPERANDS = 300
 MOST_INTERACTING = 8
@@ -152,7 +153,8 @@ def _check_expansion(tree: Any) -> None:
             if not node.args[0].args:
                 origin = node.origin
                 raise Code("", origin.code, origin.start, origin.end).error(
-                    f"In a formula this means the variable itself. Write I({origin.relevant_code()})."
+                    "In a formula this means the variable itself. "
+                    f"Write I({origin.relevant_code()})."
                 )
             power = node.args[1].token.extra if node.args[1].type == "NUMBER" else "1"
             size = sizes[0] ** min(int(power) if power.isdigit() else 1, sizes[0]) // 2
@@ -179,6 +181,10 @@ def _as_call(code: Code, call_names: frozenset[str]) -> Call | None:
         raise code.error(
             f'This is not valid Python ({error.msg}). Quote an unusual column name as Q("a b").'
         ) from None
+    except (RecursionError, MemoryError):
+        root = None
+    if root is None or _depth(root) > MOST_DEPTH:
+        raise code.error("This expression is too long. Compute it as a column.")
     found = None
     for node in ast.walk(root):
         name = getattr(node.func, "id", None) if isinstance(node, ast.Call) else None
@@ -186,14 +192,22 @@ def _as_call(code: Code, call_names: frozenset[str]) -> Call | None:
             continue
         if node is not root:
             raise code.error(f"{name}() must be a term of its own, not part of an expression.")
-        if any(keyword.arg is None for keyword in node.keywords):
-            raise code.error("Write each option out; ** is not supported.")
+        starred = any(isinstance(argument, ast.Starred) for argument in node.args)
+        if starred or any(keyword.arg is None for keyword in node.keywords):
+            raise code.error("Write each column and option out; * and ** are not supported.")
         arguments = tuple(code.part(_source(code, argument)) for argument in node.args)
         options = {str(word.arg): code.part(_source(code, word.value)) for word in node.keywords}
         if len(options) < len(node.keywords):
             raise code.error("An option is given twice.")
         found = Call(str(name), arguments, options, code)
     return found
+
+
+def _depth(root: ast.AST) -> int:
+    depth, layer = 0, [root]
+    while layer:
+        depth, layer = depth + 1, [child for node in layer for child in ast.iter_child_nodes(node)]
+    return depth
 
 
 def _source(code: Code, node: ast.expr) -> str:

@@ -86,6 +86,8 @@ class ScalarVariable(Plain):
             self.role = self._natural_role(self._series(value, columns))
         elif self.role == "axis" and content_kind(self._series(value, columns)) == "time":
             self.axis = to_axis(self._series(value, columns).iloc[:1])[1]
+        elif not self.is_label and content_kind(self._series(value, columns)) == "label":
+            self.evaluate(columns)  # text fails here, where the formula is still at hand
         if not self.expression.is_bare:
             self._check_rowwise(columns)
 
@@ -128,7 +130,7 @@ class ScalarVariable(Plain):
         index = columns[self.expression.columns[0]].index
         if np.shape(value) != index.shape:
             raise SemifuncError(
-                f"{self.name} must give one value for each row, but has the shape {np.shape(value)}."
+                f"{self.name} must give one value for each row, not the shape {np.shape(value)}."
             )
         return value if isinstance(value, pd.Series) else pd.Series(value, index=index)
 
@@ -142,7 +144,7 @@ class ScalarVariable(Plain):
     def _labels(self, value: Any, columns: Columns) -> Labels:
         declared = None
         if isinstance(value, _CategoricalBox):
-            value, declared = value.data, None if value.levels is None else list(value.levels)
+            value, declared = value.data, value.levels
         column = self._series(value, columns)
         codes, uniques = column.factorize()
         levels = uniques.tolist()
@@ -182,7 +184,7 @@ class ScalarVariable(Plain):
         whole = self.evaluate(columns)
         inputs = {name: columns[name] for name in self.expression.columns}
         flat = whole.codes if isinstance(whole, Labels) else whole.reshape(len(whole), -1)[:, 0]
-        probes = {0, len(flat) // 2, len(flat) - 1, flat.argmin(), flat.argmax()}
+        probes = {0, len(flat) // 2, len(flat) - 1, int(flat.argmin()), int(flat.argmax())}
         for column in inputs.values():
             if column.dtype.kind in "fiu":
                 probes |= {column.argmin(), column.argmax()}

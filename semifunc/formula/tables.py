@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from semifunc import progress
@@ -78,12 +79,15 @@ class DaskTable:
         return total
 
     def complete_columns(self, reader: Reader) -> dict[str, pd.Series]:
-        """Columns to settle the variables on: all their rows, if a transform learns from them."""
+        """Columns to settle the variables on: all their rows, if a transform learns from them.
+
+        Otherwise the first partition serves, unless it is too uniform, as sorted data can be.
+        """
         columns = _screen(reader, self.weights, self.head).columns
-        enough = all(map(len, columns.values()))
-        if enough and not any(v.expression.learns for v in reader.scalars.values()):
+        learns = any(variable.expression.learns for variable in reader.scalars.values())
+        if not learns and all(column.nunique() > 1 for column in columns.values()):
             return columns
-        parts = self.over_frames(functools.partial(_columns, reader, self.weights))
+        parts = self.over_frames(functools.partial(_columns, reader, self.weights, learns))
         return {name: pd.concat([part[name] for part in parts]) for name in columns}
 
     def attach(self, reader: Reader) -> None:
@@ -122,8 +126,14 @@ def _screen(reader: Reader, weights: str | None, frame: pd.DataFrame) -> Screene
     return reader.screen(frame, align_to_rows(weights, frame, "weights") if weights else None)
 
 
-def _columns(reader: Reader, weights: str | None, frame: pd.DataFrame) -> list[Any]:
-    return [{name: c.copy() for name, c in _screen(reader, weights, frame).columns.items()}]
+def _columns(reader: Reader, weights: str | None, whole: bool, frame: pd.DataFrame) -> list[Any]:
+    """The complete rows, or the few of them that show each column's first distinct values."""
+    columns = _screen(reader, weights, frame).columns
+    if not whole:
+        firsts = [np.flatnonzero(~column.duplicated())[:20] for column in columns.values()]
+        rows = np.unique(np.concatenate(firsts))
+        columns = {name: column.iloc[rows] for name, column in columns.items()}
+    return [{name: column.copy() for name, column in columns.items()}]
 
 
 def _of_rows(

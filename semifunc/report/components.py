@@ -31,10 +31,8 @@ def plot_components(
     simultaneous: bool,
     partial_residuals: bool,
 ) -> Figure:
-    labels = (
-        list(results.edf.index) if terms is None else [terms] if isinstance(terms, str) else terms
-    )
-    if not len(labels):
+    labels = list(results.edf.index) if terms is None else np.ravel(terms).tolist()
+    if not labels:
         raise SemifuncError("There is no f(), s(), proj() or re() term to draw.")
     drawn = [_Drawing(results, label, alpha, simultaneous, partial_residuals) for label in labels]
     figure, remaining = panels(sum(drawing.panel_count for drawing in drawn), axes)
@@ -128,12 +126,12 @@ class _Drawing:
         x, y = mesh.T.reshape(2, side, side)
         reach = float(np.abs(height).max()) or 1.0
         levels = ticker.MaxNLocator(12).tick_values(height.min(), height.max() + 1e-9 * reach)
-        colours = {"cmap": "RdBu_r", "vmin": -1.15 * reach, "vmax": 1.15 * reach}
+        colours: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -1.15 * reach, "vmax": 1.15 * reach}
         filled = ax.contourf(x, y, height, levels, **colours)
         ax.contour(
             x, y, height, levels, colors="black", linewidths=0.3, alpha=0.5, linestyles="solid"
         )
-        scatter(ax, *self.info.points.T, color="black")
+        scatter(ax, self.info.points[:, 0], self.info.points[:, 1], "black")
         bar = ax.figure.colorbar(filled, ax=ax, pad=0.03)
         bar.set_label("g")
         bar.outline.set_linewidth(0.5)

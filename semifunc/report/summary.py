@@ -12,6 +12,7 @@ import numpy as np
 from tabulate import tabulate
 
 from semifunc.data.grid import show_range
+from semifunc.errors import checks_keywords
 from semifunc.results.numbers import Numbers
 
 _LATEX = {
@@ -46,6 +47,7 @@ class Table:
         )
 
 
+@checks_keywords
 @dataclass(repr=False)
 class Summary:
     """A fit's tables. It prints as text and shows as HTML in a notebook."""
@@ -143,14 +145,8 @@ def _header(results: Numbers) -> Table:
 
 def _parametric(results: Numbers, alpha: float) -> Table:
     letter, params, errors = "t" if results.use_t else "z", results.params, results.bse
-    columns = zip(
-        params.index,
-        params,
-        errors,
-        params / errors,
-        results.pvalues,
-        results.conf_int(alpha).values,
-    )
+    limits = results.conf_int(alpha).to_numpy()
+    columns = zip(params.index, params, errors, params / errors, results.pvalues, limits)
     rows = [
         [name, _number(value), _number(error), _number(ratio), _probability(p), *map(_number, ends)]
         for name, value, error, ratio, p, ends in columns
@@ -172,7 +168,8 @@ def _terms(results: Numbers) -> Table:
     for label, edf, statistic, pvalue in results.term_tests().itertuples():
         info, grid = results.term_info(label), ""
         if info.grid_size:
-            grid = f"{show_range(info.ranges[0, 0], info.ranges[-1, 1], info.axes[0])}, {info.grid_size} points"
+            span = show_range(info.ranges[0, 0], info.ranges[-1, 1], info.axes[0])
+            grid = f"{span}, {info.grid_size} points"
         penalty = f"{lam[label]:.3g}" if label in lam else "-"
         rows.append(
             [

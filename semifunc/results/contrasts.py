@@ -16,10 +16,12 @@ def t_test(hypotheses: Any, params: pd.Series, covariance: pd.DataFrame, df: flo
 
     try:
         constraint = DesignInfo(list(params.index)).linear_constraint(hypotheses)
-    except (PatsyError, ValueError) as error:
+    except (PatsyError, TypeError, ValueError) as error:
         raise SemifuncError(
             f"The hypothesis cannot be read, for {list(params.index)}: {error}"
         ) from None
+    if not np.isfinite(constraint.coefs).all():
+        raise SemifuncError(f"The hypothesis must be text or finite numbers, not {hypotheses!r}.")
     matrix, unknown = constraint.coefs, np.isnan(np.diag(covariance))
     effect = matrix @ params.to_numpy()
     errors = np.sqrt(np.einsum("ij,jk,ik->i", matrix, covariance.fillna(0).to_numpy(), matrix))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,8 @@ class Fit(Plain):
     design: Design
     statistics: Statistics
     coefficients: Array
-    covariance: Covariance
+    posterior: Covariance | Callable[[], Covariance]
+    """The covariance, or the way to it: a fit that only predicts never pays for it."""
     penalties: Array
     edf: Array
     """For each term."""
@@ -108,13 +110,22 @@ class Fit(Plain):
             design,
             statistics,
             estimate.coefficients,
-            solution.widened(estimate.choice.searched, statistics.scale),
+            partial(solution.widened, estimate.choice.searched, statistics.scale),
             estimate.choice.penalties,
             np.array([solution.edf[part].sum() for part in design.slices]),
             shifts,
             unidentified,
             notes,
         )
+
+    @property
+    def covariance(self) -> Covariance:
+        if callable(self.posterior):
+            self.posterior = self.posterior()
+        return self.posterior
+
+    def for_saving(self) -> Fit:
+        return replace(self, posterior=self.covariance)
 
     @property
     def df_resid(self) -> float:
@@ -146,7 +157,7 @@ class Fit(Plain):
 
     @cached_property
     def parametric_map(self) -> Array:
-        """From the dense coefficients to the parametric ones, with the constants that terms shed."""
+        """From the dense coefficients to the parametric ones, with the constants terms shed."""
         design = self.design
         fitted = np.eye(len(design.parametric.names), design.dense_width)
         for number, (part, host) in enumerate(zip(design.slices, design.hosts)):

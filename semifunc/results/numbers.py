@@ -210,7 +210,7 @@ class Numbers:
         )
 
     def term_tests(self) -> pd.DataFrame:
-        """For each term, its `edf`, and the `statistic` and `pvalue` of the test that it is zero."""
+        """Each term's `edf`, and the `statistic` and `pvalue` of the test that it is zero."""
         values = np.column_stack([self._fit.edf, self._tests])
         return pd.DataFrame(values, self._fit.labels, ["edf", "statistic", "pvalue"])
 
@@ -314,7 +314,7 @@ class Numbers:
             raise SemifuncError(
                 f"Partial residuals need a smooth of scalars, and not {term.label}."
             )
-        keys = term.inputs + [term.by] * (term.by is not None)
+        keys = term.inputs if term.by is None else [*term.inputs, term.by]
         values = rows.compute(partial(input_values, keys), len(keys))
         factors = term.multiplier(dict(zip(keys, values.T)))
         factors = np.ones(len(values)) if factors is None else factors

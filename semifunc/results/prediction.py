@@ -12,7 +12,7 @@ from scipy import special
 
 from semifunc.data.frames import align_to_rows, as_frame, is_dask
 from semifunc.data.numbers import to_floats
-from semifunc.errors import SemifuncError, warn
+from semifunc.errors import SemifuncError, checks_keywords, warn
 from semifunc.fitting.passes import prepared_blocks
 from semifunc.formula.reader import COUNT, Block, Rows
 from semifunc.results.fit import Fit
@@ -45,8 +45,9 @@ def over_new(fit: Fit, compute: PerBlock, width: int, frame: pd.DataFrame) -> Ar
 def as_table(fit: Fit, compute: PerBlock, columns: list[str] | None, new: Any) -> Any:
     """A DataFrame, or without `columns` a Series, with the index of `new`. Lazy for Dask."""
     if is_dask(new):
-        empty = pd.DataFrame(columns=columns or [None], index=new._meta.index, dtype=float)
-        meta = empty if columns is not None else empty.iloc[:, 0]
+        meta: Any = pd.Series(index=new._meta.index, dtype=float)
+        if columns is not None:
+            meta = pd.DataFrame(columns=columns, index=meta.index, dtype=float)
         return new.map_partitions(_Partition(fit, compute, columns, meta), meta=meta)
     frame = as_frame(new)
     if columns is None:
@@ -129,6 +130,7 @@ def observation_weights(weights: Any, frame: pd.DataFrame) -> Array:
     return numbers
 
 
+@checks_keywords
 class Prediction:
     """Predicted means with their uncertainty, as `get_prediction` returns them.
 

@@ -73,7 +73,7 @@ def _others_root(estimate: Estimate, number: int) -> tuple[Problem, Array]:
 
 
 def _score_test(estimate: Estimate, number: int) -> tuple[Array, float]:
-    """For a term with nothing free: the score test of a zero variance, with Satterthwaite's rank."""
+    """For a term with nothing free: a score test of zero variance, with Satterthwaite's rank."""
     problem, root = _others_root(estimate, number)
     part = estimate.design.slices[number]
     rows = problem.gram[part] if problem.levels is None else problem.levels.sums
@@ -88,7 +88,7 @@ def _score_test(estimate: Estimate, number: int) -> tuple[Array, float]:
         square = weights @ (weights - 2 * lost) + np.sum((explained.T @ explained) ** 2)
     if trace <= 1e-12 * row_squares(explained).sum():
         return np.zeros(1), 0.0
-    return np.array([scores @ scores * trace / square]), float(trace**2 / square)
+    return np.array([scores @ scores * (trace / square)]), float(trace * (trace / square))
 
 
 def concurvity(estimate: Estimate) -> Array:

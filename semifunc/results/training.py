@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from semifunc.errors import SemifuncError
+from semifunc.errors import SemifuncError, checks_keywords
 from semifunc.fitting.estimate import Estimate
 from semifunc.formula.reader import COUNT, RESPONSE, WEIGHTS, Block, Rows
 from semifunc.formula.tables import Table
@@ -123,6 +123,7 @@ def _quadratic_form(covariance: Covariance, hat: Array | None, fit: Fit, block: 
     return np.einsum("ij,ij->i", columns @ hat, columns)
 
 
+@checks_keywords
 class Influence:
     """Each training row's influence at the chosen smoothing, under statsmodels' names.
 
