@@ -58,6 +58,7 @@ def our_inferences(runs, family):
     for run, (train, new) in enumerate(cli.progress(runs, "semifunc")):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", SemifuncWarning)
+            warnings.filterwarnings("ignore", ".*extrapolations")  # new rows pass the old range
             try:
                 inference = infer(train, new, family) | {"warned": bool(caught)}
             except SemifuncError as error:

@@ -88,19 +88,7 @@ class SFLM:
             algorithm == "two-step",
         )
         with progress.task("Fitting"):
-            estimate = fit_blueprint(self._blueprint, estimator)
-            notes = []
-            if dispersion := self._overdispersion(estimate, estimator):
-                notes.append(f"The response is overdispersed, by a factor of {dispersion:.3g}")
-                if self._scale is None:
-                    notes[0] += ", so the scale was estimated."
-                    estimator = replace(estimator, scale=None)
-                    estimate = fit_blueprint(self._blueprint, estimator)
-                else:
-                    notes[0] += (
-                        ", so the intervals are too narrow. Leave scale= out to allow for it."
-                    )
-                    warn(notes[0])
+            estimate, estimator, notes = self._estimate(estimator)
             in_memory = self._table.in_memory
             totals = Scorer(estimate.predictor, family, estimator.average, in_memory).run(
                 estimator.data
@@ -142,15 +130,23 @@ class SFLM:
                 "neither of them adaptive."
             )
 
-    def _overdispersion(self, estimate: Estimate, estimator: Estimator) -> float | None:
-        """The ratio of the observed to the assumed scale of counts, if it is clearly above one."""
-        if estimator.scale is None or self._family.name not in ("Binomial", "Poisson"):
-            return None
-        response = self._blueprint.training.block[RESPONSE]
+    def _estimate(self, estimator: Estimator) -> tuple[Estimate, Estimator, list[str]]:
+        """Fit, but first check an assumed scale of counts, under which noise would pass as signal."""
+        counts = self._family.name in ("Binomial", "Poisson") and estimator.scale is not None
+        if not counts or np.isin(self._blueprint.training.block[RESPONSE], (0, 1)).all():
+            return fit_blueprint(self._blueprint, estimator), estimator, []
+        lenient = replace(estimator, scale=None)
+        estimate = fit_blueprint(self._blueprint, lenient)
         df = estimator.data.count - estimate.solution.edf.sum()
-        ratio = estimate.compressed.totals.pearson / estimator.scale / df
-        clear = ratio > 1.3 and special.chdtrc(df, ratio * df) < 1e-4
-        return ratio if clear and not np.isin(response, (0, 1)).all() else None
+        ratio = estimate.compressed.totals.pearson / (estimator.scale or 1.0) / df
+        notes = []
+        if ratio > 1.3 and special.chdtrc(df, ratio * df) < 1e-4:
+            finding = f"The response is overdispersed, by a factor of {ratio:.3g}"
+            if self._scale is None:
+                return estimate, lenient, [f"{finding}, so the scale was estimated."]
+            notes = [f"{finding}, so the fit is too flexible and too sure. Leave scale= out."]
+            warn(notes[0])
+        return fit_blueprint(self._blueprint, estimator), estimator, notes
 
 
 @checks_keywords

@@ -1,6 +1,7 @@
 """REML fits against mgcv's, as stored by reference/mgcv.R. R is not needed here."""
 
 import json
+import re
 from functools import cache
 from pathlib import Path
 
@@ -57,10 +58,23 @@ def assert_within_a_tenth_of_a_standard_error(estimate, reference):
     assert_array_less(distance, 0.1)
 
 
-def assert_standard_errors_agree(se, reference):
-    """Anywhere from mgcv's plain errors to those that allow for the choice of smoothing."""
-    assert_array_less(0.95, np.asarray(se) / reference["se"])
-    assert_array_less(np.asarray(se) / reference["se_corrected"], 1.05)
+@cache
+def refit(name):
+    """At the chosen penalties, now given, as mgcv's plain standard errors assume."""
+    formula, options = MODELS[name]
+    for label, lam in fit(name).lam.items():
+        formula = formula.replace(label[:-1], f"{label[:-1]}@lam={lam}", 1)
+    formula = re.sub(r"@(lam=[^,)]+)([^)]*)", r"\2, \1", formula)
+    return semifunc.sflm(formula, rows(name), method="reml", **options)
+
+
+def assert_standard_errors_agree(name, se_of, reference):
+    """Equal to mgcv's at given penalties, and at most twice as large when they are chosen."""
+    chosen = np.asarray(se_of(fit(name))) / reference["se"]
+    assert_array_less(0.95, chosen)
+    assert_array_less(chosen, 2 * np.asarray(reference["se_corrected"]) / reference["se"])
+    if name != "by":  # lam= is one value for all the levels
+        assert_allclose(se_of(refit(name)), reference["se"], rtol=0.05)
 
 
 def test_every_stored_fit_is_compared():
@@ -76,9 +90,12 @@ def test_linear_predictor(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_standard_error_of_the_linear_predictor(name):
     eta = fit(name).predict_terms(rows(name)).sum(axis=1).to_numpy()
-    mean_se = fit(name).get_prediction(rows(name)).summary_frame()["mean_se"]
     slope = INVERSE_LINK_SLOPE.get(name, np.ones_like)(eta)
-    assert_standard_errors_agree(mean_se / slope, stored(name)["linear_predictor"])
+    assert_standard_errors_agree(
+        name,
+        lambda results: results.get_prediction(rows(name)).se_mean / slope,
+        stored(name)["linear_predictor"],
+    )
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -101,7 +118,9 @@ def test_coefficient_function(name):
     reference = stored(name)["beta"]
     beta = fit(name).component("f(x)", at=reference["t"])
     assert_within_a_tenth_of_a_standard_error(beta["estimate"], reference)
-    assert_standard_errors_agree(beta["se"], reference)
+    assert_standard_errors_agree(
+        name, lambda results: results.component("f(x)", reference["t"])["se"], reference
+    )
 
 
 # mgcv centres each level's smooth over the rows of all levels, which shifts the main effects.
@@ -109,7 +128,7 @@ def test_coefficient_function(name):
 def test_parametric_coefficients(name):
     reference = stored(name)["params"]
     assert_within_a_tenth_of_a_standard_error(fit(name).params[reference["label"]], reference)
-    assert_standard_errors_agree(fit(name).bse[reference["label"]], reference)
+    assert_standard_errors_agree(name, lambda results: results.bse[reference["label"]], reference)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -19,9 +19,7 @@ TUNING_RANK = 150
 
 def tune_kernels(blueprint: Blueprint, plans: list[Plan], estimator: Estimator) -> list[Plan]:
     training = blueprint.training
-    offers = {
-        n: found for n, plan in enumerate(plans) if (found := plan.kind.candidates(plan, training))
-    }
+    offers = {n: found for n, plan in enumerate(plans) if (found := plan.candidates(training))}
     if not offers:
         return plans
     assert training.survey.sample is not None

@@ -59,4 +59,6 @@ def wavelets(name: str, origin: float, length: float, count: int) -> Tabulated:
     scales = np.split(coefficients, 2 ** np.arange(levels))
     table = pywt.waverec(scales, name, mode="periodization", axis=0) * np.sqrt(2**levels / length)
     cells = np.arange(-1, 2**levels + 1)
-    return Tabulated(origin + length * (cells + 0.5) / 2**levels, table[cells % 2**levels])
+    return Tabulated(
+        origin + length * (cells + 0.5) / 2**levels, table[np.clip(cells, 0, 2**levels - 1)]
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from semifunc.terms import options
 from semifunc.terms.base import Component
 
 BAND_DRAWS = 10_000
+POINTWISE_SHARE = 1 / 3
+"""How much of a rougher fit's extra variance a pointwise band takes. A band for the whole function
+takes all of it, and one for a prediction, where the terms' biases average out, takes none."""
 
 
 def component(
@@ -22,16 +26,12 @@ def component(
     number, deriv = fit.term_number(label), options.whole(0, 4)("deriv", deriv)
     term, critical = fit.design.terms[number], fit.critical_value(alpha)
     own = term.component(at, deriv)
-    estimate, factors, rest = _posterior(fit, number, own)
-    errors = np.sqrt((row_squares(factors) + rest) * fit.statistics.scale)
+    spread = _Spread.of(fit, number, own)
+    estimate, errors = spread.estimate, spread.errors() * np.sqrt(fit.statistics.scale)
     if simultaneous:
         # Over the term's whole range, so that the band is the same at whichever points it is read.
-        whole = (
-            (factors, rest)
-            if at is None
-            else _posterior(fit, number, term.component(None, deriv))[1:]
-        )
-        critical = max(critical, _largest_deviation(*whole, fit.df_tests, alpha))
+        whole = spread if at is None else _Spread.of(fit, number, term.component(None, deriv))
+        critical = max(critical, whole.largest_deviation(fit.df_tests, alpha))
     part = fit.design.slices[number]
     free = fit.unidentified[part.start : part.start + term.n_free]
     if term.takes == "curve" and free[deriv:].any():
@@ -46,37 +46,55 @@ def component(
     return pd.concat([arguments, pd.DataFrame(values)], axis=1)
 
 
-def _posterior(fit: Fit, number: int, own: Component) -> tuple[Array, Array, Array]:
-    """The estimates, and their covariance at a scale of one as `FFᵀ + diag(v)`."""
-    design, part = fit.design, fit.design.slices[number]
-    columns, levels = np.zeros((len(own.arguments), design.dense_width)), None
-    if number == design.diagonal:
-        assert isinstance(own.columns, Banded)
-        estimate, levels = own.columns @ fit.coefficients[part], own.columns
-    else:
-        columns[:, part] = dense(own.columns) - fit.shifts[number] * own.is_contribution
-        if number == design.intercept_owner and own.is_contribution:
-            columns += fit.parametric_map[0]
-        estimate = columns @ fit.coefficients[: design.dense_width]
-    factors, rest = fit.covariance.factors(columns, levels)
-    return estimate, factors, rest + own.leftover / fit.penalties[number]
+@dataclass
+class _Spread:
+    """Estimates whose covariance, at a scale of one, is `FFᵀ + diag(rest)` and a share of `RRᵀ`."""
 
+    estimate: Array
+    factors: Array
+    rougher: Array
+    rest: Array
 
-def _largest_deviation(factors: Array, rest: Array, df: float, alpha: float) -> float:
-    """A quantile of the largest standardised deviation over the points, from seeded draws."""
-    errors = np.sqrt(row_squares(factors) + rest)
-    if not errors.any():
-        return 0.0
-    independent = rest > 0.01 * errors**2
-    # Smooth functions need no more points than this; independent ones all count.
-    kept = np.flatnonzero(errors)[:: 1 if independent.mean() > 0.5 else 1 + len(errors) // 1000]
-    factors, rest = factors[kept] / errors[kept, None], np.sqrt(rest[kept]) / errors[kept]
-    vectors, singular, _ = np.linalg.svd(factors, full_matrices=False)
-    root = (vectors * singular)[:, singular > 1e-3 * singular[0]].T.astype(np.float32)
-    random, largest = np.random.default_rng(0), []
-    for _ in range(BAND_DRAWS // 1000):
-        draws = random.standard_normal((1000, len(root)), np.float32) @ root
-        if independent.any():
-            draws += random.standard_normal(draws.shape, np.float32) * rest
-        largest.append(np.abs(draws).max(axis=1) / np.sqrt(random.chisquare(df, 1000) / df))
-    return float(np.quantile(np.concatenate(largest), 1 - alpha))
+    @classmethod
+    def of(cls, fit: Fit, number: int, own: Component) -> _Spread:
+        design, part, covariance = fit.design, fit.design.slices[number], fit.covariance
+        columns, levels = np.zeros((len(own.arguments), design.dense_width)), None
+        if number == design.diagonal:
+            assert isinstance(own.columns, Banded)
+            estimate, levels = own.columns @ fit.coefficients[part], own.columns
+        else:
+            columns[:, part] = dense(own.columns) - fit.shifts[number] * own.is_contribution
+            if number == design.intercept_owner and own.is_contribution:
+                columns += fit.parametric_map[0]
+            estimate = columns @ fit.coefficients[: design.dense_width]
+        factors, rest = covariance.factors(columns, levels)
+        assert covariance.rougher is not None
+        rest = rest + own.leftover / fit.penalties[number]
+        return cls(estimate, factors, columns @ covariance.rougher, rest)
+
+    def errors(self) -> Array:
+        rougher = POINTWISE_SHARE * row_squares(self.rougher)
+        return np.sqrt(row_squares(self.factors) + rougher + self.rest)
+
+    def largest_deviation(self, df: float, alpha: float) -> float:
+        """A quantile of the largest deviation in standard errors, from seeded draws."""
+        errors = self.errors()
+        if not errors.any():
+            return 0.0
+        independent = self.rest > 0.01 * errors**2
+        # Smooth functions need no more points than this; independent ones all count.
+        kept = np.flatnonzero(errors)[:: 1 if independent.mean() > 0.5 else 1 + len(errors) // 1000]
+        factors = np.hstack([self.factors, self.rougher])[kept] / errors[kept, None]
+        rest = np.sqrt(self.rest[kept]) / errors[kept]
+        vectors, singular, _ = np.linalg.svd(factors, full_matrices=False)
+        vectors *= np.sign(
+            np.cos(np.arange(len(vectors)) / 7) @ vectors
+        )  # the same draws each time
+        root = (vectors * singular)[:, singular > 1e-3 * singular[0]].T.astype(np.float32)
+        random, largest = np.random.default_rng(0), []
+        for _ in range(BAND_DRAWS // 1000):
+            draws = random.standard_normal((1000, len(root)), np.float32) @ root
+            if independent.any():
+                draws += random.standard_normal(draws.shape, np.float32) * rest
+            largest.append(np.abs(draws).max(axis=1) / np.sqrt(random.chisquare(df, 1000) / df))
+        return float(np.quantile(np.concatenate(largest), 1 - alpha))

@@ -15,6 +15,7 @@ from semifunc.fitting.estimate import Estimate, Estimator
 from semifunc.fitting.passes import Compressed, Totals
 from semifunc.solver.families import Family
 from semifunc.solver.solution import Covariance
+from semifunc.solver.uncertainty import widened_covariance
 from semifunc.state import Array, Plain
 from semifunc.terms.design import Design
 
@@ -110,7 +111,7 @@ class Fit(Plain):
             design,
             statistics,
             estimate.coefficients,
-            partial(solution.widened, estimate.choice.searched, statistics.scale),
+            partial(widened_covariance, solution, estimate.choice.searched, statistics.scale),
             estimate.choice.penalties,
             np.array([solution.edf[part].sum() for part in design.slices]),
             shifts,

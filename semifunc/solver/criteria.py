@@ -42,8 +42,7 @@ class Method:
         return np.where(room > 1e-100, fit + 1 / room**2, np.inf)
 
     def inflation(self, problem: Problem, n_free: int) -> float:
-        guarded = self.name == "gcv" and problem.scale is None
-        return min(self.gamma, problem.count / (n_free + 1)) if guarded else 1.0
+        return min(self.gamma, problem.count / (n_free + 1)) if self.name == "gcv" else 1.0
 
     def slopes(self, problem: Problem, n_free: int, misfit: float, edf: float) -> tuple[float, ...]:
         """The score's first and second derivatives in `misfit`, then in `edf`."""

@@ -10,9 +10,6 @@ from semifunc.linalg import Banded, cholesky, invert_lower, row_squares
 from semifunc.solver.problem import Problem
 from semifunc.state import Array, Plain
 
-LOG_PENALTY_VARIANCE = 10.0
-"""A prior variance, which bounds the uncertainty of a penalty that the data hardly constrain."""
-
 
 @dataclass(eq=False)
 class Covariance(Plain):
@@ -25,6 +22,8 @@ class Covariance(Plain):
     root: Array
     level_slopes: Array | None = None
     level_variances: Array | None = None
+    rougher: Array | None = None
+    """The root of what smaller penalties, that the data also allow, would add."""
 
     def factors(self, columns: Array, levels: Banded | None = None) -> tuple[Array, Array | float]:
         """For rows of a design, `F` and `v` such that their covariance is `FFᵀ + diag(v)`."""
@@ -62,23 +61,6 @@ class Solution:
             self.edf = np.append(self.edf, level_edf)
             rss -= penalty * intercepts @ intercepts
         self.rss = max(rss, 1e-15 * problem.gram[-1, -1], 1e-200)
-
-    def widened(self, searched: Array, scale: float) -> Covariance:
-        """The covariance with the uncertainty of the chosen penalties (Kass and Steffey 1989)."""
-        root, groups = self.covariance.root, self.problem.groups
-        members = (groups[:, None] == np.flatnonzero(searched)) * 1.0
-        if not members.any() or scale <= 0:
-            return self.covariance
-        whitened = root * np.sqrt(self.column_penalties)[:, None]
-        smoother = np.eye(len(root)) - whitened @ whitened.T
-        information = members.T @ smoother**2 @ members / 2
-        information += np.eye(len(information)) / LOG_PENALTY_VARIANCE
-        pull = members * (self.column_penalties * self.coefficients[: len(groups)])[:, None]
-        movement = root @ (root.T @ pull) @ invert_lower(cholesky(information)).T / np.sqrt(scale)
-        covariance = self.covariance
-        return Covariance(
-            np.hstack([root, movement]), covariance.level_slopes, covariance.level_variances
-        )
 
 
 def inverse_root(problem: Problem, columns: Array, column_penalties: Array) -> Array:

@@ -74,6 +74,10 @@ class Plan:
             )
         return max(int(size), 1)
 
+    def candidates(self, training: Training) -> list[Settings]:
+        with self.code.blamed():
+            return self.kind.candidates(self, training)
+
     def learn(self, training: Training) -> Term:
         with self.code.blamed():
             term = self.kind.learn(self, training)

@@ -13,6 +13,7 @@ from semifunc.formula.binder import Binder
 from semifunc.formula.expression import Scope, option_value
 from semifunc.formula.parse import Call, Code, Formula, parse
 from semifunc.formula.reader import RESPONSE, Reader
+from semifunc.formula.safety import as_function
 from semifunc.formula.survey import SAMPLE_ROWS, Survey
 from semifunc.formula.tables import Table
 from semifunc.terms import options
@@ -51,7 +52,6 @@ class Blueprint:
         survey = binder.finish(MOST_COLUMNS + 1 if exact else SAMPLE_ROWS)
         reader = binder.reader
         plans = [split for plan in plans for split in _split_by(plan, reader, ordinary)]
-        _check_labels(plans)
 
         assert survey.sample is not None
         block = survey.sample.block(reader)
@@ -65,15 +65,16 @@ class Blueprint:
         )
         parametric = Parametric.learn(ordinary, training)
         owner = None
-        if parametric.constant() is None:
+        if parametric.constant(training) is None:
             owner = next((n for n, p in enumerate(plans) if p.kind.centred and p.by is None), None)
             if owner is not None:
                 parametric = Parametric.learn([(), *ordinary], training)
+        _check_labels(plans, {product.label for product in parametric.products})
         for variable in reader.scalars.values():
             variable.contrast = None
         if not plans and not parametric.names:
             raise SemifuncError("The formula has nothing to estimate.")
-        constant = parametric.constant()
+        constant = parametric.constant(training)
         hosts = [constant if plan.by is None else None for plan in plans]
         for number, plan in enumerate(plans):
             if plan.level is not None:
@@ -121,6 +122,7 @@ def _plan(call: Call, binder: Binder) -> Plan:
                 f"{call.name}() has no option {name!r}.{suggest(meant, accepts)}"
             )
         if name != "by" and (value := option_value(code, binder.scope)) is not None:
+            value = as_function(code.text, value) if callable(value) else value
             with code.blamed():
                 values[name] = accepts[name](name, value)
     if kind.takes == "curve":
@@ -166,8 +168,7 @@ def _split_by(plan: Plan, reader: Reader, ordinary: list[tuple[str, ...]]) -> li
     ]
 
 
-def _check_labels(plans: list[Plan]) -> None:
-    seen = set()
+def _check_labels(plans: list[Plan], seen: set[str]) -> None:
     for plan in plans:
         if plan.label in seen:
             raise plan.code.error(

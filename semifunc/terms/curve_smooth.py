@@ -1,4 +1,7 @@
-"""`s(x)` of a curve: a Gaussian kernel on the L² distance between curves or their derivatives."""
+"""`s(x)` of a curve: a Matérn kernel on the L² distance between curves or their derivatives.
+
+A Gaussian kernel fits as well, but extrapolates wildly for a curve outside the calibration.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ import numpy as np
 from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError
 from semifunc.formula.reader import Block
-from semifunc.kernels.functions import Gaussian
+from semifunc.kernels.functions import Matern, squared_distances
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis, typical_distance
 from semifunc.linalg import Banded, row_squares
 from semifunc.state import Array
@@ -41,18 +44,20 @@ class CurveSmoothTerm(CurveTerm):
         learned_deriv, bandwidth = plan.get("learned_deriv", 0), plan.get("bandwidth")
         coordinates, placed = _place(grid, curves, learned_deriv)
         rank = plan.size(INITIAL_LANDMARKS, training.size)
-        kernel = Gaussian(bandwidth)
-        basis = LandmarkBasis.on(kernel, coordinates, _representatives(placed, rank))
-        nearness = kernel(placed, basis.landmarks) / len(placed)
+        basis = LandmarkBasis.on(
+            Matern(bandwidth, order=3), coordinates, _representatives(placed, rank)
+        )
+        reach = np.sqrt(5 * squared_distances(placed, basis.landmarks)) / bandwidth
+        nearness = (1 + reach) * np.exp(-reach) * (5 / 3 / bandwidth**2 / len(placed))
         pull = basis.landmarks.T * nearness.sum(axis=0) - placed.T @ nearness
         deriv = plan.get("deriv", learned_deriv)
         return cls(
             grid=grid,
-            description=f"gaussian, deriv {deriv}, bandwidth {bandwidth:.4g}",
+            description=f"matern, deriv {deriv}, bandwidth {bandwidth:.4g}",
             deriv=deriv,
             basis=basis,
             learned_deriv=learned_deriv,
-            gradient=(pull * (2 / bandwidth**2 * coordinates.spread[:, None])) @ basis.whitening,
+            gradient=(pull * coordinates.spread[:, None]) @ basis.whitening,
             rank=rank,
         )
 

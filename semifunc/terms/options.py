@@ -11,7 +11,7 @@ import numpy as np
 
 from semifunc.data.gaps import GAP_RULES
 from semifunc.errors import SemifuncError, check_choice
-from semifunc.formula.safety import as_function
+from semifunc.state import Function
 
 Check = Callable[[str, Any], Any]
 KERNELS = ("spline", "gaussian", "matern", "polynomial", "adaptive")
@@ -73,9 +73,7 @@ def rank(name: str, value: Any) -> int | str:
 
 
 def kernel(name: str, value: Any) -> Any:
-    if callable(value):
-        return as_function(getattr(value, "__name__", "kernel"), value)
-    return one_of(*KERNELS)(name, value)
+    return value if isinstance(value, Function) else one_of(*KERNELS)(name, value)
 
 
 CURVE: dict[str, Check] = {

@@ -115,14 +115,19 @@ class Parametric(Plain):
         fitted = np.linalg.solve(self.to_plain(), plain)
         return fitted if constant is None else fitted + solution[0] * constant
 
-    def constant(self) -> Array | None:
+    def constant(self, training: Training) -> Array | None:
         """Coefficients whose prediction is one in every row, if there are any."""
         if self.has_intercept:
             return np.eye(1, len(self.names))[0]
         for product in self.products:
             if len(product.keys) == 1 and product.contrasts[0] is not None:
                 return self.combination(product.keys[0], np.ones(len(product.contrasts[0])), None)
-        return None
+        if not 0 < 2 * len(self.names) < training.size:
+            return None
+        columns = self.columns(training.block, training.size)
+        solution = np.linalg.lstsq(columns, np.ones(training.size), rcond=None)[0]
+        exact = np.abs(columns @ solution - 1).max() < 1e-10 and columns.any(axis=0).all()
+        return np.where(np.abs(solution) > 1e-10, solution, 0.0) if exact else None
 
 
 def _code(
@@ -136,7 +141,7 @@ def _code(
         (info,) = patsy.design_matrix_builders(
             [listed], lambda: iter([{}]), patsy.EvalEnvironment([])
         )
-    except (patsy.PatsyError, TypeError, ValueError, AttributeError) as error:
+    except (patsy.PatsyError, TypeError, ValueError, LookupError, AttributeError) as error:
         raise SemifuncError(f"The formula's categorical terms cannot be coded: {error}") from None
     products, start = [], 0
     for term, codings in info.term_codings.items():

@@ -54,7 +54,7 @@ class Reduction(Plain):
         for sweep in range(sweeps):
             span, triangle = orthonormal(np.hstack([free[:, distinct], scores]))
             seen = basis.integrate(grid.points, weights * (curves.T @ span))[n_free:]
-            directions = _leading(seen[:, count:])
+            directions = _leading(seen[:, count:], np.abs(seen).max(initial=0.0))
             if sweep + 1 < sweeps:
                 padded = np.vstack([np.zeros((n_free, directions.shape[1])), directions])
                 scores = curves @ (weights * basis.values(grid.points, padded))
@@ -88,11 +88,13 @@ def _independent(unit_columns: Array) -> Array:
     return np.sort(pivots[: np.sum(np.abs(packed.diagonal()) > 1e-6 * np.sqrt(len(packed)))] - 1)
 
 
-def _leading(matrix: Array) -> Array:
-    """An orthonormal basis of the columns, the strongest direction first."""
-    if not matrix.size:
-        return np.eye(len(matrix), 1)
-    packed, _, reflectors = lapack.dgeqp3(matrix, lwork=64 * (matrix.shape[1] + 1))[:3]
-    strengths = np.abs(packed.diagonal())
-    rank = max(1, int(np.sum(strengths > 1e-13 * strengths[0])))
-    return lapack.dorgqr(packed[:, :rank], reflectors[:rank], lwork=64 * rank)[0]
+def _leading(matrix: Array, size: float) -> Array:
+    """An orthonormal basis of the columns, strongest first, without what is noise beside `size`.
+
+    If nothing is left it is one zero column, so that the term keeps its penalty.
+    """
+    if matrix.size:
+        packed, _, reflectors = lapack.dgeqp3(matrix, lwork=64 * (matrix.shape[1] + 1))[:3]
+        if rank := int(np.sum(np.abs(packed.diagonal()) > 1e-13 * size)):
+            return lapack.dorgqr(packed[:, :rank], reflectors[:rank], lwork=64 * rank)[0]
+    return np.zeros((len(matrix), 1))
