@@ -17,6 +17,7 @@ by the peer's; "best" picks the peer for each task with hindsight.
 """
 
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -108,6 +109,7 @@ def main():
         parser.error(f"the tasks are {', '.join(tasks.index)}")
     tasks = tasks.loc[arguments.tasks or tasks.index]
 
+    warnings.filterwarnings("ignore", ".*extrapolations")  # held-out rows pass the training range
     summary = []
     for model in arguments.models:
         rows = list(evaluate(model, tasks, arguments.folder))

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import cli, scenarios
 from benchmarks.processes import WorkerError, run_worker, write_job
@@ -53,9 +54,9 @@ def command(contender, arguments):
     return [python, "-m", "benchmarks.workers.speed", contender]
 
 
-def race(case, n, arguments):
+def race(case, n, seed, arguments):
     """A row of the table for each contender, ours first."""
-    rng = np.random.default_rng([arguments.seed, n])
+    rng = np.random.default_rng([seed, n])
     new = draw(case, NEW_ROWS, rng)
     peers = [
         peer
@@ -83,7 +84,7 @@ def race(case, n, arguments):
                 answer = run_worker(command(contender, arguments), folder)
             except WorkerError as error:
                 cli.report_failure(f"{contender} at n = {n}", error)
-                yield row | {"ms": "failed"}
+                yield row
                 continue
             if contender == "semifunc":
                 our_seconds = answer["seconds"]
@@ -96,6 +97,15 @@ def race(case, n, arguments):
             }
 
 
+def over_draws(case, n, arguments):
+    """The median time and the mean error of each contender."""
+    rows = [row for seed in range(arguments.draws) for row in race(case, n, seed, arguments)]
+    columns = {"ms": "median", "time / ours": "median", "extra MB": "max", "error": "mean"}
+    table = pd.DataFrame(rows, columns=["n", "contender", *columns])
+    table = table.astype(dict.fromkeys(columns, float)).groupby(["n", "contender"], sort=False)
+    return table.agg(columns).reset_index().to_dict("records")
+
+
 def main():
     parser = cli.new_parser(__doc__)
     sizes = [200, 2000, 20_000, 200_000, 1_000_000]
@@ -105,12 +115,12 @@ def main():
     parser.add_argument("--pfr-limit", type=cli.count, default=20_000, help="most rows for pfr")
     parser.add_argument("--repeats", type=cli.count, default=3, help="fewest timed fits")
     parser.add_argument("--budget", type=float, default=2.0, help="seconds for further repeats")
-    parser.add_argument("--seed", type=int, default=0, help="of the data")
+    parser.add_argument("--draws", type=cli.count, default=1, help="data sets of each size")
     parser.add_argument("--rscript", default="Rscript", help="R with refund, mgcv and jsonlite")
     parser.add_argument("--peer-python", default="python", help="Python with whittaker and gamfit")
     arguments = cli.parse(parser)
     for case in arguments.cases:
-        rows = [row for n in arguments.sizes for row in race(case, n, arguments)]
+        rows = [row for n in arguments.sizes for row in over_draws(case, n, arguments)]
         cli.print_table(f"{case}: {CASES[case].formula}, {arguments.threads} thread(s)", rows)
 
 

@@ -25,8 +25,10 @@ class Banded:
     size: int
 
     def __matmul__(self, other: Array) -> Array:
+        if other.ndim > 1 and other.shape[1] == 1:
+            return (self @ other[:, 0])[:, None]
         if other.ndim > 1:
-            return self.transposed.T @ other
+            return self.matrix @ other
         total = self.values[0] * other.take(self.first)
         for offset in range(1, len(self.values)):
             total += self.values[offset] * other[offset:].take(self.first)
@@ -35,6 +37,18 @@ class Banded:
     def scaled(self, factors: Array) -> Banded:
         """Each row times its factor."""
         return Banded(self.first, self.values * factors, self.size)
+
+    def toarray(self) -> Array:
+        matrix = np.zeros((len(self.first), self.size))
+        starts = np.arange(0, matrix.size, self.size) + self.first
+        for offset, values in enumerate(self.values):
+            matrix.put(starts + offset, values)
+        return matrix
+
+    @cached_property
+    def matrix(self) -> Array | sparse.csr_array:
+        """Dense when it is so small that making a sparse one takes longer than using it."""
+        return self.toarray() if len(self.first) * self.size < 12_000 else self.transposed.T
 
     @cached_property
     def transposed(self) -> sparse.csc_array:
@@ -66,11 +80,11 @@ def scale_rows(piece: Piece, factors: Array) -> Piece:
 
 
 def dense(piece: Piece) -> Array:
-    return piece.transposed.T.toarray() if isinstance(piece, Banded) else piece
+    return piece.toarray() if isinstance(piece, Banded) else piece
 
 
 def transpose_times(piece: Piece, other: Array) -> Array:
-    return (piece.transposed if isinstance(piece, Banded) else piece.T) @ other
+    return (piece.matrix if isinstance(piece, Banded) else piece).T @ other
 
 
 def row_squares(matrix: Array) -> Array:

@@ -26,6 +26,7 @@ from semifunc.solver.families import Family
 from semifunc.state import Array
 from semifunc.terms import options
 from semifunc.terms.blueprint import Blueprint, parse_formula
+from semifunc.threads import one_pool
 
 
 class SFLM:
@@ -87,7 +88,7 @@ class SFLM:
             0.5 if moments is None else moments.mean,
             algorithm == "two-step",
         )
-        with progress.task("Fitting"):
+        with progress.task("Fitting"), one_pool():
             estimate, estimator, notes = self._estimate(estimator)
             in_memory = self._table.in_memory
             totals = Scorer(estimate.predictor, family, estimator.average, in_memory).run(

@@ -26,7 +26,7 @@ def is_curve(frame: pd.DataFrame, name: str) -> bool:
     headers = _headers(frame)
     named = _named(headers, name)
     if len(named) == 1:
-        return holds_curves(frame.iloc[:, named[0]])
+        return holds_curves(_column(frame, name, named[0]))
     if named:
         return frame.columns.nlevels > 1
     try:
@@ -57,7 +57,7 @@ def read_curve(frame: pd.DataFrame, name: str, grid: Any = None) -> SharedCurves
     headers = _headers(frame)
     named = _named(headers, name)
     if len(named) == 1:
-        return _read_column(frame.iloc[:, named[0]], name, grid, headers)
+        return _read_column(_column(frame, name, named[0]), name, grid, headers)
     if named and frame.columns.nlevels == 1:
         raise SemifuncError(f"The data has {len(named)} columns named {name!r}.")
     if named and grid is not None and not any(re.search(r"\d", str(headers[i][1])) for i in named):
@@ -70,6 +70,10 @@ def read_curve(frame: pd.DataFrame, name: str, grid: Any = None) -> SharedCurves
     if grid is None:
         return SharedCurves(store, sampling)
     return regrid(store, len(positions), grid, name)
+
+
+def _column(frame: pd.DataFrame, name: str, position: int) -> pd.Series:
+    return frame[name] if frame.columns.nlevels == 1 else frame.iloc[:, position]  # iloc is slower
 
 
 def _headers(frame: pd.DataFrame) -> _Headers:

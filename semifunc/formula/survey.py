@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from semifunc.data.sources import COPY_LIMIT_BYTES
 from semifunc.formula.curves import CurveBlock
 from semifunc.formula.reader import COUNT, RESPONSE, WEIGHTS, Block, Reader, Rows
 from semifunc.formula.scalars import Labels, order_levels
@@ -183,14 +184,22 @@ def _draw(rows: Rows, size: int) -> Sample:
         if len(distinct) >= size or share >= 1:
             break
         share *= 8
-    chosen = small[first[:size]]
+    order = np.argsort(first[:size])
+    distinct, copies, chosen = distinct[order], copies[order], small[first[order]]
     values = {}
     for key, value in rows.values.items():
         if isinstance(value, Labels):
             values[key] = np.fromiter(value.levels, object)[value.codes[chosen]]
         else:
             values[key] = value[chosen]
-    for key in rows.screened.curves:
-        values[key], values[_incomplete(key)] = rows.curve_block(key, chosen)
+    for key, curve in rows.reader.curves.items():
+        # Small curves are a private copy already, so all of them need no second one.
+        whole = (
+            len(chosen) == len(rows)
+            and 8 * len(rows.screened.index) * len(curve.grid.points) <= COPY_LIMIT_BYTES
+        )
+        values[key], values[_incomplete(key)] = rows.curve_block(
+            key, slice(None) if whole else chosen
+        )
     patterns = chunks[0][1][chosen] if len(chunks) == 1 else _hashes(rows, chosen, tables)[1]
-    return Sample(distinct[:size], patterns, copies[:size].astype(float), values)
+    return Sample(distinct, patterns, copies.astype(float), values)

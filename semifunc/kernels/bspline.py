@@ -12,9 +12,29 @@ def pad_knots(knots: Array, degree: int) -> Array:
     return np.concatenate([[knots[0]] * degree, knots, [knots[-1]] * degree])
 
 
-def bsplines(knots: Array, degree: int, points: Array, deriv: int = 0) -> Banded:
+class IntervalTable:
+    """Finds the knot interval of points in [0, 1] by lookup, several times faster than bisection."""
+
+    def __init__(self, knots: Array) -> None:
+        self.cells = 8 * len(knots)
+        self.ends = np.append(knots[1:-1], np.inf)
+        counts = np.bincount((knots[1:-1] * self.cells).astype(int), minlength=self.cells + 1)
+        self.first, self.depth = np.cumsum(counts) - counts, counts.max()
+
+    def __call__(self, points: Array) -> Array:
+        if self.depth > 4:
+            return np.searchsorted(self.ends, points, side="right")
+        intervals = self.first.take((points * self.cells).astype(int))
+        for _ in range(self.depth):
+            intervals += points >= self.ends.take(intervals)
+        return intervals
+
+
+def bsplines(
+    knots: Array, degree: int, points: Array, deriv: int = 0, table: IntervalTable | None = None
+) -> Banded:
     """The Cox-de Boor recurrence, for points within the distinct, ascending `knots`."""
-    interval = np.searchsorted(knots[1:-1], points, side="right")
+    interval = table(points) if table else np.searchsorted(knots[1:-1], points, side="right")
     padded = pad_knots(knots, degree)
     behind = [points - padded[degree - step :].take(interval) for step in range(degree)]
     ahead = [padded[degree + 1 + step :].take(interval) - points for step in range(degree)]

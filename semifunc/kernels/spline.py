@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from semifunc.kernels.basis import Basis
-from semifunc.kernels.bspline import bsplines, pad_knots
+from semifunc.kernels.bspline import IntervalTable, bsplines, pad_knots
 from semifunc.linalg import Banded, dense
 from semifunc.state import Array
 
@@ -70,7 +70,9 @@ class SplineBasis(Basis):
     def raw(self, points: Array, deriv: int = 0) -> Banded:
         degree, unit = 2 * self.order - 1, self.unit(points)
         inside = np.minimum(np.maximum(unit, 0.0), 1.0)
-        splines = bsplines(self.knots, degree, inside, deriv)
+        splines = bsplines(
+            self.knots, degree, inside, deriv, self._table if len(unit) > 500 else None
+        )
         beyond = np.flatnonzero(np.abs(unit - inside) > 1e-12)
         if len(beyond):  # continue as the polynomial that the penalty leaves free
             edge = inside[beyond]
@@ -84,6 +86,14 @@ class SplineBasis(Basis):
         return splines
 
     def expand(self, coefficients: Array) -> Array:
+        return self._expand(coefficients) if self._matrix is None else self._matrix @ coefficients
+
+    @cached_property
+    def _matrix(self) -> Array | None:
+        """`T` itself, where it is so small that a product beats the cumulative sums."""
+        return self._expand(np.eye(self.n_free + self.size)) if self.size <= 160 else None
+
+    def _expand(self, coefficients: Array) -> Array:
         whitened = coefficients[self.n_free :]
         if self.scales is not None:
             whitened = whitened * self.scales[:, None]
@@ -96,6 +106,8 @@ class SplineBasis(Basis):
         return bent + self._polynomials[:, : self.n_free] @ coefficients[: self.n_free]
 
     def project(self, raw_columns: Array) -> Array:
+        if self._matrix is not None:
+            return self._matrix.T @ raw_columns
         against = self._polynomials.T @ raw_columns
         if self.periodic:
             direction, correction = self._closure
@@ -115,6 +127,10 @@ class SplineBasis(Basis):
         if not self.periodic:
             kernel += np.outer(*[_scaled_bernoulli(order, unit)] * 2)
         return kernel * self.length ** (2 * order - 1)
+
+    @cached_property
+    def _table(self) -> IntervalTable:
+        return IntervalTable(self.knots)
 
     @cached_property
     def _mass_root(self) -> Array:

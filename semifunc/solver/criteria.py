@@ -180,4 +180,11 @@ class Evaluation:
             log_determinant = self.log_determinant - np.log(shrink * ratios).sum(axis=0)
         scores = self._score(self._misfit(penalised_rss, penalty), edf, log_determinant)
         best = scores.argmin()
+        if 0 < best < len(scores) - 1 and np.isfinite(
+            scores[best - 1] + scores[best + 1]
+        ):  # a parabola's vertex
+            before, least, after = scores[best - 1 : best + 2]
+            return places[best] + SCAN_STEP / 2 * (after - before) / (
+                before + after - 2 * least
+            ), least
         return places[best], scores[best]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from semifunc import progress
-from semifunc.solver.criteria import REML, Criterion, Evaluation, Method
+from semifunc.solver.criteria import REML, SCAN_REACH, Criterion, Evaluation, Method
 from semifunc.solver.newton import minimise
 from semifunc.solver.problem import Problem
 from semifunc.solver.solution import Solution
@@ -100,18 +100,26 @@ def _search(
     if not point.factored:
         point = criterion.at(upper - 10)
 
+    scanned_at = np.full((len(searched), len(searched)), -1e9)
+
     def moved(point: Evaluation, number: int, place: float) -> Evaluation:
         position = point.position.copy()
         position[number] = place
         return criterion.at(position)
 
     def sweep(point: Evaluation, margin: float) -> Evaluation:
-        for number in range(len(searched)):
+        for number in np.argsort(criterion.members.sum(axis=0), kind="stable"):
             progress.advance()
+            # A scan still holds while the other penalties stay near where it found them.
+            drift = np.abs(point.position - scanned_at[number])
+            drift[number] *= point.position[number] < scanned_at[number, number] - SCAN_REACH / 2
+            if drift.max() < 1.5:
+                continue
             far = point.position[number] > start[number] + 5
             origin = moved(point, number, start[number]) if far else point
             if not origin.factored:
                 continue
+            scanned_at[number] = origin.position
             place, score = origin.scan(number, lower[number], upper[number])
             if score < point.value - margin or point.value == np.inf:
                 trial = moved(point, number, place)
@@ -125,7 +133,7 @@ def _search(
         penalties[searched] = np.exp(upper)
         return False, point.value
     for _ in range(6):
-        point, position, converged = minimise(criterion.at, point, lower, upper, 1e-8)
+        point, position, converged = minimise(criterion.at, point, lower, upper, 1e-6)
         better = sweep(point, 1e-3) if scan else point
         if better is point:
             break

@@ -63,10 +63,9 @@ class LinearCurveTerm(CurveTerm):
     weights: Array
 
     @staticmethod
-    def centre(plan: Plan, curves: Array) -> tuple[Array, Array]:
+    def learn_offset(plan: Plan, curves: Array) -> Array:
         centred = plan.absorbed and plan.get("centre", True)
-        offset = curves.mean(axis=0) if centred else np.zeros(curves.shape[1])
-        return curves - offset, offset
+        return np.full(len(curves), centred / len(curves)) @ curves
 
     def own_raw(self, block: Block) -> Array:
         columns = block[self.inputs[0]] @ self.weights

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from semifunc.state import Array
 from semifunc.terms import kernel_choice, options
 from semifunc.terms.base import Component, Plan, Settings, Training
 from semifunc.terms.curve_term import LinearCurveTerm, sample_curves
-from semifunc.terms.reduction import Reduction
+from semifunc.terms.reduction import Reduction, sketch
 
 MOST_NODES = 1_200
 """Landmarks, or rough values, along one curve."""
@@ -36,14 +37,15 @@ class FunctionalTerm(LinearCurveTerm):
     @classmethod
     def learn(cls, plan: Plan, training: Training) -> FunctionalTerm:
         grid, curves = sample_curves(plan, training)
-        curves, offset = cls.centre(plan, curves)
+        offset = cls.learn_offset(plan, curves)
         kernel = kernel_choice.kernel_name(plan)
         is_probe = kernel == "adaptive" and plan.get("scales") is None
         basis = _basis(plan, grid, kernel)
         full = min(len(grid.points), training.size, basis.size)
-        initial = max(10 * training.count**0.15, min(len(grid.points) / 4, 240))
+        initial = max(8 * training.count**0.1, min(len(grid.points) / 4, 240))
         rank = full if is_probe else plan.size(initial, full, basis.n_free)
         sweeps = 1 if kernel == "spline" or rank == full else 2
+        curves = sketch(curves, offset, max(6 * rank, 150))
         reduction = Reduction.of(curves, offset, grid, basis, rank, sweeps)
         return cls(
             grid=grid,
@@ -86,7 +88,7 @@ class FunctionalTerm(LinearCurveTerm):
         return Component(arguments, columns, np.concatenate(leftover))
 
     def larger_size(self, edf: Array, training: Training, residuals: Array) -> int | None:
-        if self.is_probe or self.reduction.is_complete or edf[-1 - self.size // 4 :].mean() < 0.01:
+        if self.is_probe or self.reduction.is_complete or edf[-1 - self.size // 4 :].mean() < 0.02:
             return None
         return 2 * self.size
 
@@ -107,10 +109,16 @@ def _coordinates(plan: Plan, grid: Grid) -> Coordinates:
     return Coordinates(np.zeros(1), np.ones(1), grid.period)
 
 
+@lru_cache(maxsize=8)
+def _spline_on(points: bytes, order: int, period: float | None) -> SplineBasis:
+    """Kept, since refits and a term's growth meet the same grid again."""
+    return SplineBasis.on(np.frombuffer(points), order, period)
+
+
 def _basis(plan: Plan, grid: Grid, kernel: str) -> Basis:
     order = plan.get("order", 2)
     if kernel == "spline":
-        return SplineBasis.on(grid.points, order, grid.period)
+        return _spline_on(grid.points.tobytes(), order, grid.period)
     nodes = place_knots(grid.points, MOST_NODES)
     if kernel != "adaptive":
         coordinates = _coordinates(plan, grid)

@@ -46,7 +46,8 @@ class ProjectionTerm(LinearCurveTerm):
     @classmethod
     def learn(cls, plan: Plan, training: Training) -> ProjectionTerm:
         grid, curves = sample_curves(plan, training)
-        curves, offset = cls.centre(plan, curves)
+        offset = cls.learn_offset(plan, curves)
+        curves = curves - offset
         basis = plan.get("basis", "fourier")
         widest = min(len(grid.points), max(training.size // 2, 1), MOST_CHOSEN_DIM)
         count = plan.chosen.get("size", plan.get("dim", widest))

@@ -9,13 +9,14 @@ which keeps cross-products accurate even for spectra.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.linalg import lapack
 
 from semifunc.data.grid import Grid
 from semifunc.kernels.basis import Basis
-from semifunc.linalg import cosines, orthonormal, row_squares
+from semifunc.linalg import Banded, cosines, orthonormal, row_squares
 from semifunc.state import Array, Plain
 
 
@@ -32,7 +33,7 @@ class Reduction(Plain):
     def of(
         cls, curves: Array, offset: Array, grid: Grid, basis: Basis, rank: int, sweeps: int
     ) -> Reduction:
-        """`curves` are the sample less `offset`."""
+        """`curves` are the sample less `offset`, or a `sketch` of that."""
         n_free, weights = basis.n_free, grid.weights[:, None]
         start = cosines(len(weights), n_free, rank)
         if n_free:
@@ -79,6 +80,28 @@ class Reduction(Plain):
         n_free = len(self.free_scales)
         whitened = features[:, n_free:] - features[:, :n_free] @ self.overlap
         return row_squares(whitened - (whitened @ self.directions) @ self.directions.T)
+
+
+def sketch(curves: Array, offset: Array, rows: int) -> Array:
+    """About `rows` signed sums of the centred curves, with their covariance and all their shapes.
+
+    The sums follow an order of the curves that their units and their order in the table leave alone.
+    """
+    count, size = curves.shape
+    if count < 1.5 * rows:
+        return curves - offset
+    places = np.empty(count, int)
+    places[np.argsort(curves @ (2 + np.sin(np.linspace(0, np.pi, size))))] = np.arange(count)
+    mixing = Banded(places % rows, _signs(count)[None, places], rows)
+    sums = mixing.transposed @ curves - np.outer(
+        np.bincount(mixing.first, mixing.values[0]), offset
+    )
+    return sums * np.sqrt(rows / count)
+
+
+@lru_cache(maxsize=8)
+def _signs(count: int) -> Array:
+    return np.random.default_rng(0).choice([-1.0, 1.0], count)
 
 
 def _independent(unit_columns: Array) -> Array:

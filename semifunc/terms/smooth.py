@@ -66,7 +66,7 @@ class SmoothTerm(Term):
             raise SemifuncError(
                 'period=, order= and kernel="adaptive" need a smooth of one scalar.'
             )
-        knot_count = min(7 * training.count**0.3, 320)
+        knot_count = min(max(8 * training.count**0.265, 42), 320)
         basis: Basis
         if len(plan.inputs) == 1 and kernel in ("spline", "adaptive"):
             order = plan.get("order", 2)
@@ -204,7 +204,8 @@ class SmoothTerm(Term):
             headroom = np.clip(8 * np.sqrt(1000 / training.count), 1.5, 8)
             needed = headroom * edf.sum() > self.rank
         else:
-            needed = 3 * edf.sum() > self.rank or self._misses_pattern(training, residuals)
+            headroom = np.clip(3.5 - np.log10(training.count / 200) / 2, 2.5, 3.5)
+            needed = headroom * edf.sum() > self.rank or self._misses_pattern(training, residuals)
         unused = self.basis.n_free + self.size < self.rank - 2  # the kernel has no more directions
         return min(2 * self.rank, MOST_DEFAULT_RANK) if needed and not unused else None
 
