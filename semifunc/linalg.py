@@ -87,8 +87,12 @@ def transpose_times(piece: Piece, other: Array) -> Array:
     return (piece.matrix if isinstance(piece, Banded) else piece).T @ other
 
 
+def row_products(left: Array, right: Array) -> Array:
+    return np.einsum("ij,ij->i", left, right)
+
+
 def row_squares(matrix: Array) -> Array:
-    return np.einsum("ij,ij->i", matrix, matrix)
+    return row_products(matrix, matrix)
 
 
 def cholesky(matrix: Array) -> Array:

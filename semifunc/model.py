@@ -132,7 +132,7 @@ class SFLM:
             )
 
     def _estimate(self, estimator: Estimator) -> tuple[Estimate, Estimator, list[str]]:
-        """Fit, but first check an assumed scale of counts, under which noise would pass as signal."""
+        """Fit, but first check the assumed scale of counts, or noise could pass as signal."""
         counts = self._family.name in ("Binomial", "Poisson") and estimator.scale is not None
         if not counts or np.isin(self._blueprint.training.block[RESPONSE], (0, 1)).all():
             return fit_blueprint(self._blueprint, estimator), estimator, []

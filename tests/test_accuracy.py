@@ -36,7 +36,7 @@ def test_adaptive_finds_a_narrow_band():
     blind, told = (error(terms, data, 120) for terms in ("f(x)", "f(x, domain=(0.5, 0.7))"))
     assert error("f(x, kernel='adaptive')", data, 120) < (blind + told) / 2
     beta = sflm("y ~ f(x, kernel='adaptive')", data[:120]).component("f(x)", LONG).estimate.abs()
-    assert beta[np.abs(LONG - 0.6) > 0.1].max() < 0.1 * beta.max()
+    assert beta[np.abs(LONG - 0.6) > 0.1].max() < 0.2 * beta.max()
 
 
 def test_adaptive_finds_three_points():

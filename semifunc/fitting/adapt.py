@@ -9,6 +9,7 @@ from scipy.linalg import block_diag
 
 from semifunc.fitting.draft import Draft
 from semifunc.fitting.estimate import Estimate, Estimator
+from semifunc.fitting.variance import RowVariance
 from semifunc.formula.reader import RESPONSE, WEIGHTS
 from semifunc.kernels.adaptive import VarianceProfile
 from semifunc.solver.local import LocalModel, RowForm, learn_variances
@@ -19,7 +20,7 @@ def adapt_kernels(draft: Draft, estimate: Estimate, estimator: Estimator) -> Dra
     """Replace each probe by the kernel that maximises the marginal likelihood."""
     penalties = estimate.choice.penalties
     problem = estimator.for_criteria(estimate.problem, estimate.compressed)
-    form, penalised = RowForm.of(problem.without_levels(penalties)[0])
+    form, penalised = RowForm.of(problem.without_levels(penalties))
     columns, profiles, offsets, spans = [], [], [], {}
     for number in estimate.design.order:
         own = form.columns[:, problem.groups[penalised] == number]
@@ -74,9 +75,7 @@ def _excess_noise(estimate: Estimate, training: Training, estimator: Estimator) 
         return 1.0
     design, block = estimate.design, training.block
     weights = block.get(WEIGHTS, 1.0)
-    leverage = weights * estimate.solution.covariance.variances(
-        *design.columns(design.pieces(block))
-    )
+    leverage = weights * RowVariance.of(design, estimate.solution.covariance)(design.pieces(block))
     residuals = block[RESPONSE] - design.predictor(block, estimate.coefficients)
     squares = weights * residuals**2 / np.maximum(1 - leverage, 1e-6) + 1e-300
     shares = leverage / leverage.sum()

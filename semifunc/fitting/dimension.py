@@ -12,7 +12,7 @@ from semifunc.fitting.estimate import Estimator
 from semifunc.fitting.passes import Compressed, Compressor
 from semifunc.solver.criteria import Method
 from semifunc.solver.families import Family
-from semifunc.solver.search import choose_penalties
+from semifunc.solver.search import Choice, choose_penalties
 
 PILOT_SIZE = 3
 
@@ -50,7 +50,8 @@ def _best_size(draft: Draft, number: int, pilot_size: int, estimator: Estimator)
     problem = estimator.for_criteria(estimator.problem(design, compressed)[0], compressed)
     method, given = Method("gcv", estimator.method.gamma), estimator.given_penalties(design)
     own = design.slices[number]
-    best, scores = None, {}
+    best: Choice | None = None
+    scores = {}
     for size in np.unique(np.append(np.geomspace(1, own.stop - own.start, 40).round(), 1)).astype(
         int
     ):
@@ -59,6 +60,8 @@ def _best_size(draft: Draft, number: int, pilot_size: int, estimator: Estimator)
         smaller = replace(problem, active=active)
         if size > 1 and method.gamma * (len(smaller.free_columns()) + 2) > problem.count:
             break
-        best = choose_penalties(smaller, method, given, best and best.penalties, scan=best is None)
+        best = choose_penalties(
+            smaller, method, given, best.penalties if best else None, scan=best is None
+        )
         scores[int(size)] = best.score
     return min(scores, key=scores.__getitem__)

@@ -1,7 +1,8 @@
-"""The fit of one design: penalised least squares, reweighted until it settles for other families."""
+"""The fit of one design: penalised least squares, reweighted for the other families."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from semifunc.errors import SemifuncError
 from semifunc.fitting.passes import Compressed, Compressor, Data, Predictor
+from semifunc.fitting.variance import RowVariance
 from semifunc.solver.criteria import Method
 from semifunc.solver.families import Family
-from semifunc.solver.problem import LevelBlock, Problem, find_aliases
+from semifunc.solver.levels import LevelBlock
+from semifunc.solver.problem import Problem, find_aliases
 from semifunc.solver.search import Choice, choose_penalties, polish
 from semifunc.solver.solution import Solution
 from semifunc.solver.two_step import TwoStepSolution
@@ -124,7 +127,7 @@ class Estimator:
                 f"There are too few rows: {self.distinct:.0f} distinct and complete ones, for a "
                 f"model that needs at least {needed}."
             )
-        solver = partial(Solution, problem)
+        solver: Callable[[Array], Solution] = partial(Solution, problem)
         if choice is None:
             weight = compressed.gram[0, 0] if design.parametric.has_intercept else self.data.count
             reach = 1e4 * weight if separated else np.inf
@@ -137,7 +140,9 @@ class Estimator:
             first[design.slices[[term.takes for term in design.terms].index("curve")]] = True
             solver = partial(TwoStepSolution, problem, first=first)
             if self.method.name == "gcv":
-                choice = polish(solver, problem, self.method, choice)
+                choice = polish(
+                    lambda given: solver(given).rss_and_edf(), problem, self.method, choice
+                )
         solution = solver(choice.penalties)
         coefficients = solution.coefficients.copy()
         if design.constant is not None:
@@ -175,7 +180,7 @@ class Estimator:
     def _reweight(
         self, design: Design, start: Estimate | None, warm: Array | None, separated: bool
     ) -> Estimate:
-        """Performance iteration (Gu 1992): the penalties are chosen anew on each working problem."""
+        """Performance iteration: the penalties are chosen anew on each working problem."""
         compressed = self.compress(design, start.predictor if start else None)
         if not np.isfinite(compressed.totals.deviance):
             raise SemifuncError(
@@ -216,7 +221,7 @@ class Estimator:
         """Compress at the new coefficients, stepping back while they are worse than the last."""
         design, here = estimate.design, estimate.coefficients
         laplace = self.method.name == "reml" and self.data.count <= LAPLACE_ROWS
-        covariance = estimate.solution.covariance if laplace else None
+        variance = RowVariance.of(design, estimate.solution.covariance) if laplace else None
         penalties = estimate.solution.column_penalties
         if design.diagonal is not None:
             level_count = design.width - design.dense_width
@@ -226,13 +231,13 @@ class Estimator:
         origin = np.zeros(design.width)
         if design.constant is not None:
             origin[: len(design.constant)] = self.baseline(design) * design.constant
-        limit = np.inf
+        limit: Array | float = np.inf
         if before is not None:
             limit = (estimate.compressed.totals.deviance + penalties @ (before - origin) ** 2) * (
                 1 + 1e-7
             )
         for _ in range(25):
-            compressed = self.compress(design, Predictor(design, here, covariance))
+            compressed = self.compress(design, Predictor(design, here, variance))
             if compressed.totals.deviance + penalties @ (here - origin) ** 2 < limit:
                 break
             here = (here + (origin if before is None else before)) / 2

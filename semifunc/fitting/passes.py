@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from semifunc import progress
+from semifunc.fitting.variance import RowVariance
 from semifunc.formula.reader import COUNT, RESPONSE, WEIGHTS, Block, Rows
 from semifunc.formula.tables import Table, add_all
 from semifunc.linalg import Piece
 from semifunc.solver.compress import CrossProducts
 from semifunc.solver.families import Family
-from semifunc.solver.solution import Covariance
 from semifunc.state import Array
 from semifunc.terms.design import Design
 
@@ -27,7 +27,7 @@ CACHED_VALUES = 12_000_000
 class Predictor:
     design: Design
     coefficients: Array
-    covariance: Covariance | None = None
+    variance: RowVariance | None = None
     """Given where REML should allow for the weights' dependence on the fit."""
 
 
@@ -118,7 +118,7 @@ def _predict(
 ) -> Array:
     if pieces is None:
         return at.design.predictor(block, at.coefficients)
-    return sum((piece @ own for piece, own in zip(pieces, collapsed)), at.design.offset(block))
+    return add_all(piece @ own for piece, own in zip(pieces, collapsed)) + at.design.offset(block)
 
 
 @dataclass
@@ -176,12 +176,12 @@ class Compressor:
             working = predictor + residuals
             totals.deviance = float(np.sum(self.family.deviances(response, mean) * prior))
             totals.pearson = float(weights @ residuals**2)
-            if self._collapsed and self.at and self.at.covariance is not None:
-                nearby = self.family.working(predictor + 1e-5, self.family.mean(predictor + 1e-5))[
-                    1
-                ]
-                variances = self.at.covariance.variances(*self.design.columns(pieces))
-                tilt = np.clip(np.log(nearby / own) / 1e-5 * variances / -2, -1, 1)
+            if self._collapsed and self.at and self.at.variance is not None:
+                nudged = predictor + 1e-5
+                growth = (
+                    np.log(self.family.working(nudged, self.family.mean(nudged))[1] / own) / 1e-5
+                )
+                tilt = np.clip(growth * self.at.variance(pieces) / -2, -1, 1)
         extra = np.empty((block[COUNT], 3))
         extra[:, Compressed.UNWEIGHTED] = 1.0 if weights is None else 1 / weights
         extra[:, Compressed.RESPONSE] = working - self.baseline - self.design.offset(block)

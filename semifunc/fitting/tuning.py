@@ -62,7 +62,7 @@ class _Tuner:
 
     def score(self, settings: Settings) -> float:
         design = self.draft.revised({self.number: settings}).design()
-        compressed = self.estimator.compress(design, self.pilot and self.pilot.predictor)
+        compressed = self.estimator.compress(design, self.pilot.predictor if self.pilot else None)
         return self.estimator.solve(design, compressed, None, scan=True).choice.score
 
     def best(self, candidates: list[Settings]) -> Settings:

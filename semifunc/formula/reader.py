@@ -120,7 +120,9 @@ class Reader(Plain):
             )
             for key, variable in self.curves.items()
         }
-        causes = [(name, is_missing(column), None) for name, column in columns.items()]
+        causes: list[tuple[str, Array, Array | None]] = [
+            (name, is_missing(column), None) for name, column in columns.items()
+        ]
         numbers = None if weights is None else _checked_weights(weights)
         if numbers is not None:
             causes += [("weight", np.isnan(numbers), None), ("zero weight", numbers == 0, None)]
@@ -161,6 +163,7 @@ def _checked_weights(weights: pd.Series) -> Array:
     if invalid.any():
         row = int(invalid.argmax())
         raise SemifuncError(
-            f"Weights must be finite and not negative, but row {weights.index[row]} has {numbers[row]}."
+            f"Weights must be finite and not negative, but row {weights.index[row]} "
+            f"has {numbers[row]}."
         )
     return numbers

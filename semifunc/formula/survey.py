@@ -103,7 +103,7 @@ class Survey:
         if not len(rows):
             return survey
         for key, curve in screened.curves.items():
-            survey.filled[key] = np.count_nonzero(curve.incomplete[rows.in_frame(slice(None))])
+            survey.filled[key] = int(np.count_nonzero(curve.incomplete[rows.in_frame(slice(None))]))
         for key, value in rows.values.items():
             if isinstance(value, Labels):
                 survey.levels[key] = set(value.levels), value.declared

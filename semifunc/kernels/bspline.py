@@ -13,7 +13,7 @@ def pad_knots(knots: Array, degree: int) -> Array:
 
 
 class IntervalTable:
-    """Finds the knot interval of points in [0, 1] by lookup, several times faster than bisection."""
+    """Finds the knot interval of points in [0, 1] by lookup, which beats bisection."""
 
     def __init__(self, knots: Array) -> None:
         self.cells = 8 * len(knots)
@@ -46,9 +46,9 @@ def bsplines(
             left, right = behind[level - place - 1], ahead[place]
             share = values[place] / (left + right)
             if level > degree - deriv:
-                left, right = level, -level
-            values[place] = carried + right * share
-            carried = left * share
+                values[place], carried = carried - level * share, level * share
+            else:
+                values[place], carried = carried + right * share, left * share
         values[level] = carried
     return Banded(interval, values, len(knots) + degree - 1)
 

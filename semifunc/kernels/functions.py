@@ -1,4 +1,4 @@
-"""Kernels given by a formula. Each takes two sets of points, as rows, and returns their Gram matrix."""
+"""Kernels given by a formula: from two sets of points, as rows, to their Gram matrix."""
 
 from __future__ import annotations
 

@@ -19,8 +19,8 @@ from semifunc.report.canvas import GREY, INK, annotate, format_axis, panels, sca
 from semifunc.results.numbers import Numbers
 from semifunc.state import Array
 
-FAR_FROM_DATA = 0.15
-"""A surface is blank beyond this distance from the data, as a share of the panel."""
+MARGIN = 0.06
+"""A surface is drawn this far past the data's convex hull, as a share of the panel."""
 
 
 def plot_components(
@@ -118,12 +118,13 @@ class _Drawing:
         assert self.info.points is not None
         mesh = np.column_stack([self.argument(self.values, number) for number in range(2)])
         spans = np.ptp(self.info.ranges, axis=1)
-        distances = spatial.KDTree(self.info.points / spans).query(mesh / spans)[0]
+        outline = Path(_widened_hull(self.info.points / spans) * spans)
         side = round(len(mesh) ** 0.5)
-        height = np.ma.array(self.values["estimate"], mask=distances > FAR_FROM_DATA).reshape(
-            side, side
+        height, (x, y) = (
+            self.values["estimate"].to_numpy().reshape(side, side),
+            mesh.T.reshape(2, side, side),
         )
-        x, y = mesh.T.reshape(2, side, side)
+        shown = height.ravel()[outline.contains_points(mesh)]
         reach = float(np.abs(height).max()) or 1.0
         levels = ticker.MaxNLocator(12).tick_values(height.min(), height.max() + 1e-9 * reach)
         colours: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -1.15 * reach, "vmax": 1.15 * reach}

@@ -13,6 +13,7 @@ from scipy import special
 from semifunc.errors import SemifuncError, suggest
 from semifunc.fitting.estimate import Estimate, Estimator
 from semifunc.fitting.passes import Compressed, Totals
+from semifunc.fitting.variance import RowVariance
 from semifunc.solver.families import Family
 from semifunc.solver.solution import Covariance
 from semifunc.solver.uncertainty import widened_covariance
@@ -124,6 +125,10 @@ class Fit(Plain):
         if callable(self.posterior):
             self.posterior = self.posterior()
         return self.posterior
+
+    @cached_property
+    def row_variance(self) -> RowVariance:
+        return RowVariance.of(self.design, self.covariance)
 
     def for_saving(self) -> Fit:
         return replace(self, posterior=self.covariance)

@@ -99,7 +99,7 @@ def contributions(fit: Fit, block: Block) -> Array:
 
 def predictor_and_error(fit: Fit, block: Block) -> Array:
     design = fit.design
-    variances = fit.covariance.variances(*design.columns(design.pieces(block)))
+    variances = fit.row_variance(design.pieces(block))
     for term, penalty in zip(design.terms, fit.penalties):
         variances += term.leftover(block) / penalty
     errors = np.sqrt(variances * fit.statistics.scale)

@@ -65,7 +65,7 @@ def _others_root(estimate: Estimate, number: int) -> tuple[Problem, Array]:
     problem = estimate.problem
     others = problem.active.copy()
     if number != estimate.design.diagonal:
-        problem = problem.without_levels(estimate.choice.penalties)[0]
+        problem = problem.without_levels(estimate.choice.penalties)
         others[estimate.design.slices[number]] = False
     return problem, inverse_root(
         problem, np.flatnonzero(others), estimate.solution.column_penalties

@@ -11,11 +11,12 @@ from scipy import special
 
 from semifunc.errors import SemifuncError, checks_keywords
 from semifunc.fitting.estimate import Estimate
+from semifunc.fitting.variance import RowVariance
 from semifunc.formula.reader import COUNT, RESPONSE, WEIGHTS, Block, Rows
 from semifunc.formula.tables import Table
 from semifunc.results.fit import Fit
 from semifunc.results.prediction import PerBlock, over_rows
-from semifunc.solver.solution import Covariance
+from semifunc.solver.two_step import TwoStepSolution
 from semifunc.state import Array
 
 
@@ -86,13 +87,14 @@ class TrainingRows:
         return family.log_likelihood(self.response, self.mean, self.weights, scale)
 
     def leverage(self) -> Array:
-        solution = self.estimate.solution
-        quadratic = self.compute(
-            partial(_quadratic_form, solution.covariance, getattr(solution, "hat", None)), 1
-        )
-        return (
-            quadratic[:, 0] * self.weights * self.fit.family.working(self.predictor, self.mean)[1]
-        )
+        solution, design = self.estimate.solution, self.fit.design
+        if isinstance(solution, TwoStepSolution):
+            factors = (solution.hat + solution.hat.T) / 2, np.eye(len(solution.hat))
+            form = RowVariance(design.collapse(factors[0]), design.collapse(factors[1]))
+        else:
+            form = RowVariance.of(design, solution.covariance)
+        weights = self.weights * self.fit.family.working(self.predictor, self.mean)[1]
+        return weights * self.compute(partial(_quadratic_form, form), 1)[:, 0]
 
 
 def input_values(keys: list[str], fit: Fit, block: Block) -> Array:
@@ -116,11 +118,8 @@ def _stored_values(rows: Rows) -> list[tuple[pd.Index, Array, Array]]:
     return [(rows.index, response, rows.values.get(WEIGHTS, np.ones(len(rows))))]
 
 
-def _quadratic_form(covariance: Covariance, hat: Array | None, fit: Fit, block: Block) -> Array:
-    columns, levels = fit.design.columns(fit.design.pieces(block))
-    if hat is None:
-        return covariance.variances(columns, levels)
-    return np.einsum("ij,ij->i", columns @ hat, columns)
+def _quadratic_form(form: RowVariance, fit: Fit, block: Block) -> Array:
+    return form(fit.design.pieces(block))
 
 
 @checks_keywords

@@ -67,7 +67,8 @@ class Family(Plain):
         valid, wanted = allowed.get(self.name, (True, ""))
         if not valid:
             raise SemifuncError(
-                f"A {self.name} response must be {wanted}, but {name} runs from {low:g} to {high:g}."
+                f"A {self.name} response must be {wanted}, but {name} runs "
+                f"from {low:g} to {high:g}."
             )
         if low == high:
             raise SemifuncError(

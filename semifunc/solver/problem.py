@@ -7,20 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from semifunc.linalg import cholesky, solve_lower
+from semifunc.solver.levels import LevelBlock
 from semifunc.state import Array
 
 EPSILON = np.finfo(float).eps
 ALIAS_TOLERANCE = 1e-12
-
-
-@dataclass
-class LevelBlock:
-    """Penalised indicator columns, too many to be dense."""
-
-    group: int
-    weights: Array
-    sums: Array
-    """Levels × (dense columns, then the response)."""
 
 
 @dataclass
@@ -45,14 +36,14 @@ class Problem:
     def column_penalties(self, penalties: Array) -> Array:
         return np.append(penalties, 0.0)[self.groups] + self.ridge
 
-    def without_levels(self, penalties: Array) -> tuple[Problem, float]:
-        """The Schur complement of the level block, and that block's part of the log determinant."""
+    def without_levels(self, penalties: Array) -> Problem:
+        """The Schur complement of the level block."""
         if self.levels is None:
-            return self, 0.0
-        penalty, weights = penalties[self.levels.group], self.levels.weights
-        scaled = self.levels.sums / np.sqrt(weights + penalty)[:, None]
-        reduced = replace(self, gram=self.gram - scaled.T @ scaled, levels=None)
-        return reduced, float(np.log1p(weights / penalty).sum())
+            return self
+        return self.less(self.levels.explained(penalties[self.levels.group]))
+
+    def less(self, explained: Array) -> Problem:
+        return replace(self, gram=self.gram - explained, levels=None)
 
     def normal_matrix(self, columns: Array, penalties: Array | float) -> Array:
         """`gram` on these columns, with a diagonal that outweighs its rounding errors."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -38,11 +39,9 @@ class Ranges:
         if problem.levels is not None:
             traces[problem.levels.group] = problem.levels.weights.sum()
         size = np.log(np.where(traces > 0, traces, 1.0))
-        return (
-            cls(size - 55, size - 9, size + 14)
-            if largest_variance == np.inf
-            else cls(size - np.log(largest_variance), size, size + 14)
-        )
+        if largest_variance < np.inf:
+            return cls(size - np.log(largest_variance), size, size + 14)
+        return cls(size - 55, size - 9, size + 14)
 
 
 def choose_penalties(
@@ -77,7 +76,7 @@ def choose_penalties(
     choice = Choice(penalties, chosen, converged, score)
     if method.name == "reml":
         return choice
-    return polish(lambda penalties: Solution(problem, penalties), problem, method, choice, ranges)
+    return polish(partial(_rss_and_edf_with_levels, problem), problem, method, choice, ranges)
 
 
 def _search(
@@ -100,7 +99,7 @@ def _search(
     if not point.factored:
         point = criterion.at(upper - 10)
 
-    scanned_at = np.full((len(searched), len(searched)), -1e9)
+    scanned_at = np.full((len(searched), len(searched)), np.nan)
 
     def moved(point: Evaluation, number: int, place: float) -> Evaluation:
         position = point.position.copy()
@@ -154,18 +153,18 @@ def _search_with_levels(
     from scipy.optimize import minimize_scalar
 
     assert problem.levels is not None
-    group = problem.levels.group
+    levels, group = problem.levels, problem.levels.group
 
     def profile(place: float, scan: bool = False) -> tuple[bool, float]:
         penalties[group] = np.exp(place)
-        reduced, log_determinant = problem.without_levels(penalties)
+        reduced = problem.less(levels.summarised(penalties[group])[0])
         converged, score = _search(reduced, REML, penalties, searched, ranges, scan)
-        return converged, score + log_determinant
+        return converged, score + levels.log_determinant(penalties[group])
 
     place = np.log(penalties[group])
     if unknown:
         if scan:
-            usual = np.log(problem.levels.weights.mean())
+            usual = np.log(levels.weights.mean())
             profile(usual, scan=True)
             places = np.maximum(usual + np.array([-12, -8, -4, 0, 4, 8, 12]), ranges.lower[group])
             place = min(places, key=lambda place: profile(place)[1])
@@ -176,8 +175,19 @@ def _search_with_levels(
     return profile(place, scan)
 
 
+def _rss_and_edf_with_levels(problem: Problem, penalties: Array) -> tuple[float, float]:
+    assert problem.levels is not None
+    penalty = penalties[problem.levels.group]
+    explained, level_penalty = problem.levels.summarised(penalty)
+    solution = Solution(problem.less(explained), penalties)
+    root, residual = solution.covariance.root, np.append(solution.coefficients, -1.0)
+    shared = np.sum((level_penalty[:-1, :-1] @ root) * root)
+    edf = solution.edf.sum() + problem.levels.edf_alone(penalty) - shared
+    return solution.rss - residual @ level_penalty @ residual, edf
+
+
 def polish(
-    solve: Callable[[Array], Solution],
+    rss_and_edf: Callable[[Array], tuple[float, float]],
     problem: Problem,
     method: Method,
     choice: Choice,
@@ -193,8 +203,9 @@ def polish(
     def score(position: Array) -> float:
         progress.advance()
         penalties[searched] = np.exp(position)
-        solution = solve(penalties)
-        return min(float(method.score(problem, n_free, solution.rss, solution.edf.sum())), 1e100)
+        rss, edf = rss_and_edf(penalties)
+        rss = max(rss, 1e-15 * problem.gram[-1, -1], 1e-200)
+        return min(float(method.score(problem, n_free, rss, edf)), 1e100)
 
     position = np.log(penalties[searched])
     if not len(position):

@@ -32,10 +32,6 @@ class Covariance(Plain):
         assert self.level_slopes is not None and self.level_variances is not None
         return (columns - levels @ self.level_slopes) @ self.root, levels @ self.level_variances
 
-    def variances(self, columns: Array, levels: Banded | None = None) -> Array:
-        factors, rest = self.factors(columns, levels)
-        return row_squares(factors) + rest
-
 
 class Solution:
     """`coefficients` and `edf` hold the dense columns' values, then the level block's."""
@@ -43,7 +39,7 @@ class Solution:
     def __init__(self, problem: Problem, penalties: Array) -> None:
         self.problem, self.penalties = problem, penalties.copy()
         self.column_penalties = problem.column_penalties(penalties)
-        reduced = problem.without_levels(penalties)[0]
+        reduced = problem.without_levels(penalties)
         root = inverse_root(reduced, np.flatnonzero(problem.active), self.column_penalties)
         half = reduced.gram[-1, :-1] @ root
         self.coefficients = root @ half
@@ -60,11 +56,14 @@ class Solution:
             self.coefficients = np.append(self.coefficients, intercepts)
             self.edf = np.append(self.edf, level_edf)
             rss -= penalty * intercepts @ intercepts
-        self.rss = max(rss, 1e-15 * problem.gram[-1, -1], 1e-200)
+        self.rss = rss
+
+    def rss_and_edf(self) -> tuple[float, float]:
+        return self.rss, float(self.edf.sum())
 
 
 def inverse_root(problem: Problem, columns: Array, column_penalties: Array) -> Array:
-    """`R` with `RRᵀ` the inverse of the penalised normal matrix on `columns`, and zero elsewhere."""
+    """`R` with `RRᵀ` the inverse penalised normal matrix on `columns`, and zero elsewhere."""
     matrix = problem.normal_matrix(columns, column_penalties[columns])
     for cushion in (0.0, 1e-12, 1e-9, 1e-6):
         try:

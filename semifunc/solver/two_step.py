@@ -33,5 +33,4 @@ class TwoStepSolution(Solution):
         """The coefficients are `hat @ Xᵀy`."""
         self.coefficients = self.hat @ cross
         self.edf = np.einsum("ij,ji->i", self.hat, gram)
-        rss = problem.gram[-1, -1] + self.coefficients @ (gram @ self.coefficients - 2 * cross)
-        self.rss = max(rss, 1e-15 * problem.gram[-1, -1], 1e-200)
+        self.rss = problem.gram[-1, -1] + self.coefficients @ (gram @ self.coefficients - 2 * cross)

@@ -32,7 +32,7 @@ def widened_covariance(solution: Solution, searched: Array, scale: float) -> Cov
         update = shrink * (_RATIOS - 1)
         score = along**2 @ update - np.log(shrink * _RATIOS).sum(axis=0)
         edf = np.where(values < 1 - 1e-14, (1 - values) * shrink, 0)
-        # A density in the edf that rises as its square root, since the criteria err on the smooth side.
+        # The prior density rises as the root of the edf, since the criteria err on the smooth side.
         prior = np.sum(edf * (1 - edf), axis=0) * np.sqrt(edf.sum(axis=0))
         weights = np.exp((score.min() - score) / 2) * prior
         if weights.sum() > 0:

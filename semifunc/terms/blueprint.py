@@ -131,7 +131,7 @@ def _plan(call: Call, binder: Binder) -> Plan:
         inputs = [binder.scalar(code, kind.takes) for code in call.arguments]
     by = call.options.get("by")
     label = values.get("label", f"{call.name}({', '.join(code.text for code in call.arguments)})")
-    return Plan(kind, call.code, label, inputs, values, by and _by(by, binder))
+    return Plan(kind, call.code, label, inputs, values, _by(by, binder) if by else None)
 
 
 def _by(code: Code, binder: Binder) -> str:

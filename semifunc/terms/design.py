@@ -9,7 +9,7 @@ import numpy as np
 
 from semifunc.data.gaps import CurveSpace
 from semifunc.formula.reader import COUNT, Block, Reader
-from semifunc.linalg import Banded, Piece, dense
+from semifunc.linalg import Piece
 from semifunc.state import Array, Plain
 from semifunc.terms.base import Term
 from semifunc.terms.parametric import Parametric
@@ -101,16 +101,6 @@ class Design(Plain):
         """The raw columns, in the order of the coefficients."""
         parametric = self.parametric.columns(block, block[COUNT])
         return [parametric, *(self.terms[number].raw(block) for number in self.order)]
-
-    def columns(self, pieces: list[Piece]) -> tuple[Array, Banded | None]:
-        """The dense columns, and the diagonal block's."""
-        lifted = [dense(pieces[0])]
-        for number, piece in zip(self.order, pieces[1:]):
-            if number == self.diagonal:
-                assert isinstance(piece, Banded)
-                return np.hstack(lifted), piece
-            lifted.append(self.terms[number].lift(dense(piece).T).T)
-        return np.hstack(lifted), None
 
     def collapse(self, coefficients: Array) -> list[Array]:
         """The coefficients of each piece."""

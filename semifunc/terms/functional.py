@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from semifunc.kernels.basis import Basis
 from semifunc.kernels.bspline import place_knots
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis
 from semifunc.kernels.spline import SplineBasis
+from semifunc.linalg import row_squares
 from semifunc.state import Array
 from semifunc.terms import kernel_choice, options
 from semifunc.terms.base import Component, Plan, Settings, Training
@@ -77,15 +78,34 @@ class FunctionalTerm(LinearCurveTerm):
         return self.reduction.directions.shape[1]
 
     def own_leftover(self, block: Block) -> Array:
-        weighted = (block[self.inputs[0]] - self.offset) * self.grid.weights
-        return self.reduction.leftover(self.basis.integrate(self.grid.points, weighted.T).T)
+        curves = block[self.inputs[0]]
+        if len(curves) < 2 * curves.shape[1]:
+            return row_squares(self._left_out(curves - self.offset))
+        left_out = curves @ self._left_out_by_point
+        left_out -= self.offset @ self._left_out_by_point
+        return row_squares(left_out)
+
+    @cached_property
+    def _left_out_by_point(self) -> Array:
+        return self._left_out(np.eye(len(self.offset)))
+
+    def _left_out(self, curves: Array) -> Array:
+        return self.reduction.left_out(
+            self.basis.integrate(self.grid.points, (curves * self.grid.weights).T).T
+        )
 
     def component(self, at: Any, deriv: int) -> Component:
         points, arguments = self.arguments(at)
-        parts = np.array_split(points, 1 + len(points) * self.basis.size // 2_000_000)
-        leftover = [self.reduction.leftover(self.basis.features(part, deriv)) for part in parts]
-        columns = self.basis.values(points, self.reduction.loadings, deriv)
-        return Component(arguments, columns, np.concatenate(leftover))
+        # On a long grid the leftover is smooth enough to interpolate, and dear to compute.
+        nodes = (
+            points if self.basis.size <= 1.25 * MOST_NODES else place_knots(self.grid.points, 200)
+        )
+        leftover = row_squares(self.reduction.left_out(self.basis.features(nodes, deriv)))
+        if nodes is not points:
+            leftover = np.interp(points, nodes, leftover, period=self.grid.period)
+        return Component(
+            arguments, self.basis.values(points, self.reduction.loadings, deriv), leftover
+        )
 
     def larger_size(self, edf: Array, training: Training, residuals: Array) -> int | None:
         if self.is_probe or self.reduction.is_complete or edf[-1 - self.size // 4 :].mean() < 0.02:

@@ -149,10 +149,8 @@ def _code(
             contrasts = [
                 getattr(coding.contrast_matrices.get(f), "matrix", None) for f in coding.factors
             ]
-            keys = [factor.key for factor in coding.factors]
-            products.append(
-                Product(term.name(), keys, contrasts, start, start + coding.num_columns)
-            )
+            own = [factor.key for factor in coding.factors]
+            products.append(Product(term.name(), own, contrasts, start, start + coding.num_columns))
             start += coding.num_columns
     return info.column_names, products
 

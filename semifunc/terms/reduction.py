@@ -43,7 +43,7 @@ class Reduction(Plain):
         start *= weights
         scores = curves @ start
 
-        # A free column that is rounding noise, as when every curve integrates to zero, becomes zero.
+        # A free column of rounding noise, as when every curve integrates to zero, becomes zero.
         sizes = np.sqrt(row_squares(scores[:, :n_free].T) / len(curves))
         usual = np.sqrt(np.mean(row_squares(curves[:64]))) + 1e-8 * np.sqrt(offset @ offset)
         present = sizes > 1e-6 * usual * np.sqrt(row_squares(start[:, :n_free].T))
@@ -75,17 +75,17 @@ class Reduction(Plain):
         loadings[n_free:, n_free:] = self.directions
         return loadings
 
-    def leftover(self, features: Array) -> Array:
-        """The prior variance of each row of basis features in the directions left out."""
+    def left_out(self, features: Array) -> Array:
+        """What the columns miss of each row of basis features."""
         n_free = len(self.free_scales)
         whitened = features[:, n_free:] - features[:, :n_free] @ self.overlap
-        return row_squares(whitened - (whitened @ self.directions) @ self.directions.T)
+        return whitened - (whitened @ self.directions) @ self.directions.T
 
 
 def sketch(curves: Array, offset: Array, rows: int) -> Array:
     """About `rows` signed sums of the centred curves, with their covariance and all their shapes.
 
-    The sums follow an order of the curves that their units and their order in the table leave alone.
+    The sums follow an order of the curves that depends on neither their units nor the table.
     """
     count, size = curves.shape
     if count < 1.5 * rows:

@@ -130,7 +130,7 @@ class SmoothTerm(Term):
         return self.basis.project(raw_rows)[self._skipped :]
 
     def collapse(self, coefficients: Array) -> Array:
-        return self.basis.expand(self._padded(coefficients))[:, 0]
+        return self.basis.expand(self._padded(coefficients)).reshape(-1, *coefficients.shape[1:])
 
     def own_value(self, block: Block, coefficients: Array) -> Array:
         return self.basis.values(_stack(block, self.inputs), self._padded(coefficients))[:, 0]
@@ -139,7 +139,8 @@ class SmoothTerm(Term):
         return self.basis.leftover(_stack(block, self.inputs))
 
     def _padded(self, coefficients: Array) -> Array:
-        return np.concatenate([np.zeros(self._skipped), coefficients])[:, None]
+        columns = coefficients[:, None] if coefficients.ndim == 1 else coefficients
+        return np.concatenate([np.zeros((self._skipped, columns.shape[1])), columns])
 
     def component(self, at: Any, deriv: int) -> Component:
         several = len(self.names) > 1
@@ -159,11 +160,13 @@ class SmoothTerm(Term):
     def _mesh(self) -> Array:
         """A line, a square, or a line along each scalar through the others' medians."""
         if len(self.names) == 2:
-            sides = np.meshgrid(*(np.linspace(*ends, 50) for ends in self.ranges), indexing="ij")
+            sides = np.meshgrid(
+                *np.linspace(self.ranges[:, 0], self.ranges[:, 1], 50).T, indexing="ij"
+            )
             return np.column_stack([side.ravel() for side in sides])
         lines = np.tile(self._middle(), (len(self.names), max(200, 2 * self.rank), 1))
-        for number, ends in enumerate(self.ranges):
-            lines[number, :, number] = np.linspace(*ends, lines.shape[1])
+        for number, (low, high) in enumerate(self.ranges):
+            lines[number, :, number] = np.linspace(low, high, lines.shape[1])
         return np.concatenate(lines)
 
     def _middle(self) -> Array:
