@@ -11,6 +11,7 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.path import Path
 from scipy import spatial, special
 
 from semifunc.data.axis import to_axis
@@ -120,18 +121,20 @@ class _Drawing:
         spans = np.ptp(self.info.ranges, axis=1)
         outline = Path(_widened_hull(self.info.points / spans) * spans)
         side = round(len(mesh) ** 0.5)
-        height, (x, y) = (
-            self.values["estimate"].to_numpy().reshape(side, side),
-            mesh.T.reshape(2, side, side),
-        )
+        x, y = mesh.T.reshape(2, side, side)
+        height = self.values["estimate"].to_numpy().reshape(side, side)
         shown = height.ravel()[outline.contains_points(mesh)]
-        reach = float(np.abs(height).max()) or 1.0
-        levels = ticker.MaxNLocator(12).tick_values(height.min(), height.max() + 1e-9 * reach)
-        colours: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -1.15 * reach, "vmax": 1.15 * reach}
-        filled = ax.contourf(x, y, height, levels, **colours)
-        ax.contour(
-            x, y, height, levels, colors="black", linewidths=0.3, alpha=0.5, linestyles="solid"
+        reach = 1.15 * float(np.abs(shown).max()) or 1.0
+        levels = np.array(
+            ticker.MaxNLocator(12).tick_values(shown.min(), shown.max() + 1e-9 * reach)
         )
+        within = np.clip(height, levels[0] + 1e-12 * reach, levels[-1])
+        filled = ax.contourf(x, y, within, levels, cmap="RdBu_r", vmin=-reach, vmax=reach)
+        lines = ax.contour(x, y, height, levels, colors="#00000080", linewidths=0.3, linestyles="-")
+        for drawn in (filled, lines):
+            drawn.set_clip_path(outline, ax.transData)
+        ax.use_sticky_edges = False
+        ax.margins(0.02)
         scatter(ax, self.info.points[:, 0], self.info.points[:, 1], "black")
         bar = ax.figure.colorbar(filled, ax=ax, pad=0.03)
         bar.set_label("g")
@@ -164,3 +167,11 @@ class _Drawing:
         annotate(
             ax, self.title, self.info.arguments[0] if few else "normal quantile", "random intercept"
         )
+
+
+def _widened_hull(points: Array) -> Array:
+    angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    circle = MARGIN * np.column_stack([np.cos(angles), np.sin(angles)])
+    cloud = (points[:, None] + circle).reshape(-1, 2)
+    corners = spatial.ConvexHull(cloud).vertices
+    return cloud[np.append(corners, corners[0])]
