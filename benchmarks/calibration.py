@@ -27,6 +27,15 @@ TERMS = {
     "f(x)": "true curve",
     "s(z)": "true smooth",
 }
+OTHER_TERMS = (
+    'f(w, kernel="adaptive")',
+    's(u, kernel="adaptive")',
+    's(u, kernel="gaussian")',
+    "s(u, v)",
+    "s(w)",
+    "proj(w)",
+    "re(g)",
+)
 NEW_ROWS = 200
 
 
@@ -105,6 +114,27 @@ def percentages(inferences, runs, arguments):
     }
 
 
+def other_levels(runs, family):
+    """How often each other kind of useless term is rejected beside the true terms."""
+    warnings.simplefilter("ignore", SemifuncWarning)
+    for term in OTHER_TERMS:
+        rejected = pd.Series(
+            semifunc.sflm(
+                f"{scenarios.FORMULA} + {term}",
+                train.assign(g=np.arange(len(train)) % 20, v=np.roll(train["u"], 1)),
+                family=family,
+            )
+            .term_tests()["pvalue"]
+            .iloc[-1]
+            < 0.05
+            for train, _ in cli.progress(runs, term)
+        )
+        yield {
+            "term": term,
+            "% rejected": f"{100 * rejected.mean():.1f} ± {100 * rejected.sem():.1f}",
+        }
+
+
 def main():
     parser = cli.new_parser(__doc__)
     families = ["gaussian", "binomial"]
@@ -113,9 +143,15 @@ def main():
     parser.add_argument("--family", choices=families, default="gaussian", help="of the response")
     parser.add_argument("--truth", choices=TRUTHS, default="simulation", help="the true β and g")
     parser.add_argument("--rscript", nargs="?", const="Rscript", help="also run mgcv, in this R")
+    parser.add_argument("--other-terms", action="store_true", help="only test other useless terms")
     arguments = cli.parse(parser)
 
     runs = [draw_run(run, arguments) for run in range(arguments.runs)]
+    if arguments.other_terms:
+        cli.print_table(
+            f"Useless terms, {arguments.runs} runs", list(other_levels(runs, arguments.family))
+        )
+        return
     columns = {"semifunc": percentages(our_inferences(runs, arguments.family), runs, arguments)}
     if arguments.rscript:
         try:

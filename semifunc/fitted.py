@@ -24,6 +24,10 @@ class SFLMResults(Numbers):
 
     Attributes
     ----------
+    formula, method, algorithm : str
+        What was fitted, and how.
+    use_t : bool
+        Whether the scale was estimated, so that tests use t and F.
     nobs, n_dropped : int
         The rows used, and those left out as incomplete.
     edf_total, df_model, df_resid : float

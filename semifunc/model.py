@@ -174,7 +174,8 @@ def sflm(
     data : DataFrame
         A pandas, Polars, Arrow or Dask table.
     method : {"gcv", "reml"}
-        How the smoothing is chosen. With a known scale, "gcv" is UBRE.
+        How the smoothing is chosen. With a known scale, "gcv" is UBRE. A model with an adaptive
+        kernel always uses "reml".
     gamma : float
         What a degree of freedom counts for in "gcv". Values above 1 guard against interpolation.
     algorithm : {"joint", "two-step"}

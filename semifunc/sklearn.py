@@ -124,7 +124,7 @@ class SFLMRegressor(RegressorMixin, _FormulaEstimator):
 class SFLMClassifier(ClassifierMixin, _FormulaEstimator):
     """A binomial `sflm` as a scikit-learn classifier of two classes.
 
-    The parameters are those of `SFLMRegressor`.
+    `formula`, `method`, `gamma` and `variables` are as in `SFLMRegressor`.
 
     Attributes
     ----------

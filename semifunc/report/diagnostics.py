@@ -45,12 +45,13 @@ def plot_diagnostics(results: Numbers, axes: Any) -> Figure:
     scatter(outliers, leverage, residuals, INK)
     zero_line(outliers)
     for row in np.argsort(-influence.cooks_distance[0])[:NAMED_ROWS]:
+        on_right = leverage[row] > (leverage.min() + leverage.max()) / 2
         outliers.annotate(
             str(fitted_values.index[row]),
             (leverage[row], residuals[row]),
-            xytext=(-3, 3),
+            xytext=(-3 if on_right else 3, 3),
             textcoords="offset points",
-            horizontalalignment="right",
+            horizontalalignment="right" if on_right else "left",
             fontsize="small",
             color=ACCENT,
             parse_math=False,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -270,8 +270,12 @@ class Numbers:
         """
         if not self._fit.design.spaces:
             raise SemifuncError("novelty() needs a model with a curve.")
-        return self._table(
-            prediction.novelties, list(prediction.novelty_labels(self._fit).values()), new
+        labels, design = list(prediction.novelty_labels(self._fit).values()), self._fit.design
+        if new is None:
+            return self._table(prediction.novelties, labels, None)
+        curves_alone = replace(design, reader=replace(design.reader, scalars={}), terms=[])
+        return prediction.as_table(
+            replace(self._fit, design=curves_alone), prediction.novelties, labels, new
         )
 
     def _table(self, compute: prediction.PerBlock, columns: list[str], new: Any) -> pd.DataFrame:

@@ -12,6 +12,9 @@ from semifunc.solver.problem import Problem
 from semifunc.solver.solution import inverse_root
 from semifunc.state import Array
 
+EFFECTIVE_CANDIDATES = 3
+"""The best of many similar kernels, or dimensions, is tested as the best of this many tries."""
+
 
 def term_tests(fit: Fit, estimate: Estimate) -> Array:
     """For each term, the statistic (on the scale of F) and its p-value."""
@@ -20,9 +23,10 @@ def term_tests(fit: Fit, estimate: Estimate) -> Array:
         test = _wald_test if term.n_free or not term.size else _score_test
         values, rank = test(estimate, number)
         statistics = values / max(fit.statistics.scale, 1e-300) / rank if rank else np.zeros(1)
-        rows.append(
-            [statistics.mean(), special.fdtrc(rank or 1.0, fit.df_tests, statistics).mean()]
-        )
+        pvalue = special.fdtrc(rank or 1.0, fit.df_tests, statistics).mean()
+        if term.is_selected and pvalue < 1:
+            pvalue = -np.expm1(EFFECTIVE_CANDIDATES * np.log1p(-pvalue))
+        rows.append([statistics.mean(), pvalue])
     return np.reshape(rows, (-1, 2))
 
 

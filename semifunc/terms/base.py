@@ -83,6 +83,9 @@ class Plan:
             term = self.kind.learn(self, training)
         term.label, term.inputs, term.by, term.level = self.label, self.inputs, self.by, self.level
         term.absorbed, term.lam = self.absorbed, self.get("lam")
+        term.is_selected = bool({"bandwidth", "degree"} & self.chosen.keys()) or (
+            term.nested and "dim" not in self.options
+        )
         return term
 
 
@@ -99,18 +102,31 @@ class Component:
 
 @dataclass
 class TermInfo:
-    """How to show a term. `kind` is "curve", "gradient", "smooth" or "levels"."""
+    """How to show a term.
+
+    Attributes
+    ----------
+    label, description : str
+        The term, and its kernel or basis.
+    kind : str
+        "curve", "gradient", "smooth" or "levels".
+    arguments, axes : list of str
+        The names of its arguments, and for each "number", "hours" or "date".
+    ranges : ndarray
+        Rows of (low, high): the stretches of a curve's grid, or one row for each scalar.
+    points : ndarray or None
+        Training values of the scalars: a sample of them, or their bins after loading.
+    deriv, grid_size : int
+        For a curve: its `deriv=`, and its number of points.
+    """
 
     label: str
     kind: str
     description: str
     arguments: list[str]
     axes: list[str]
-    """For each argument: "number", "hours" or "date"."""
     ranges: Array
-    """Rows of (low, high): the stretches of a curve's grid, or one row for each scalar."""
     points: Array | None = None
-    """Training values of the scalars: a sample of them, or their bins after loading."""
     deriv: int = 0
     grid_size: int = 0
 
@@ -136,6 +152,8 @@ class Term(Plain, ABC):
     level: int | None = None
     absorbed: bool = True
     lam: float | None = None
+    is_selected: bool = False
+    """Whether the response chose its kernel parameters or dimension, which its test allows for."""
     is_probe: bool = False
     """Whether this stands in for an adaptive kernel whose variances are yet to be learned."""
     notes: list[str] = field(default_factory=list)

@@ -16,13 +16,15 @@ from semifunc.errors import SemifuncError
 from semifunc.formula.reader import Block
 from semifunc.kernels.functions import Matern, squared_distances
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis, typical_distance
-from semifunc.linalg import Banded, row_squares
+from semifunc.linalg import Banded, row_squares, transpose_times
 from semifunc.state import Array
 from semifunc.terms import options
 from semifunc.terms.base import Component, Plan, Settings, Training
 from semifunc.terms.curve_term import CurveTerm, sample_curves
 
 INITIAL_LANDMARKS = 400
+BUMP_WIDTH = 0.02
+"""A standard deviation, as a share of the grid."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -51,13 +53,14 @@ class CurveSmoothTerm(CurveTerm):
         nearness = (1 + reach) * np.exp(-reach) * (5 / 3 / bandwidth**2 / len(placed))
         pull = basis.landmarks.T * nearness.sum(axis=0) - placed.T @ nearness
         deriv = plan.get("deriv", learned_deriv)
+        gradient = (pull * coordinates.spread[:, None]) @ basis.whitening
         return cls(
             grid=grid,
             description=f"matern, deriv {deriv}, bandwidth {bandwidth:.4g}",
-            deriv=deriv,
+            deriv=plan.options.get("deriv", 0),
             basis=basis,
             learned_deriv=learned_deriv,
-            gradient=(pull * coordinates.spread[:, None]) @ basis.whitening,
+            gradient=_in_the_curve(gradient, grid, learned_deriv) if learned_deriv else gradient,
             rank=rank,
         )
 
@@ -100,7 +103,7 @@ class CurveSmoothTerm(CurveTerm):
     def component(self, at: Any, deriv: int) -> Component:
         if deriv:
             raise SemifuncError(f"{self.label} reports its average gradient, which has no deriv=.")
-        points, arguments = self.arguments(at)
+        points, arguments = self.arguments(self.grid.points if at is None else at)
         columns = [np.interp(points, self.grid.points, column) for column in self.gradient.T]
         return Component(arguments, np.column_stack(columns), np.zeros(len(points)))
 
@@ -115,6 +118,21 @@ def _place(grid: Grid, curves: Array, deriv: int) -> tuple[Coordinates, Array]:
         curves = (grid.derivative(deriv) @ curves.T).T
     coordinates = Coordinates(curves.mean(axis=0), np.maximum(grid.weights, 1e-300) ** -0.5)
     return coordinates, coordinates(curves)
+
+
+def _in_the_curve(gradient: Array, grid: Grid, deriv: int) -> Array:
+    """From a gradient in the curve's derivative to one in the curve, which compares with β.
+
+    Point by point that is mostly noise, so it is taken for smooth bumps.
+    """
+    from scipy.ndimage import gaussian_filter1d
+
+    weights = grid.weights[:, None]
+    both = np.hstack([weights, transpose_times(grid.derivative(deriv), weights * gradient)])
+    for first, last in grid.segments:
+        stretch = both[first : last + 1]
+        stretch[:] = gaussian_filter1d(stretch, BUMP_WIDTH * len(both), axis=0)
+    return both[:, 1:] / both[:, :1]
 
 
 def _representatives(placed: Array, count: int) -> Array:

@@ -57,5 +57,5 @@ def kernel_candidates(plan: Plan, placed: Array) -> list[Settings]:
 
 def describe_kernel(plan: Plan) -> str:
     name = kernel_name(plan)
-    shown = [f"{option} {plan.get(option):.4g}" for option in _USES if plan.get(option) is not None]
+    shown = [f"{option} {plan.get(option):.6g}" for option in _USES if plan.get(option) is not None]
     return ", ".join(["thin plate" if name == "spline" and len(plan.inputs) > 1 else name, *shown])

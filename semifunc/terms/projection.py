@@ -49,6 +49,8 @@ class ProjectionTerm(LinearCurveTerm):
         offset = cls.learn_offset(plan, curves)
         curves = curves - offset
         basis = plan.get("basis", "fourier")
+        if "wavelet" in plan.options and basis != "wavelet":
+            raise SemifuncError('wavelet= goes with basis="wavelet".')
         widest = min(len(grid.points), max(training.size // 2, 1), MOST_CHOSEN_DIM)
         count = plan.chosen.get("size", plan.get("dim", widest))
         functions = plan.get("functions") or _functions(plan, grid, curves, count)

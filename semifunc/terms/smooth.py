@@ -69,6 +69,8 @@ class SmoothTerm(Term):
         knot_count = min(max(8 * training.count**0.265, 42), 320)
         basis: Basis
         if len(plan.inputs) == 1 and kernel in ("spline", "adaptive"):
+            if plan.get("standardize"):
+                raise SemifuncError("standardize=True has no meaning for a spline of one scalar.")
             order = plan.get("order", 2)
             distinct = np.unique(
                 np.append(points, ranges) % period if period else np.append(points, ranges)
