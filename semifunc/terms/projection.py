@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from semifunc.data.grid import Grid
+from semifunc.errors import SemifuncError
 from semifunc.kernels.series import Tabulated, Trigonometric, wavelets
 from semifunc.linalg import invert_lower, orthonormal, principal_axes
 from semifunc.state import Array
