@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from semifunc.data.headers import clean
 from semifunc.data.numbers import NUMERIC_KINDS, cast_to_floats, show, to_floats
+from semifunc.data.times import EPOCH, read_times
 from semifunc.errors import SemifuncError
-
-_EPOCH = np.datetime64("1970-01-01")
 
 
 class Sampling(NamedTuple):
@@ -53,6 +53,25 @@ def sort_points(points: np.ndarray, axis: str, what: str) -> tuple[Sampling, Ord
     return Sampling(read_only(points), axis), order
 
 
+def sort_headers(points: np.ndarray, axis: str, what: str) -> tuple[Sampling, Order]:
+    """As `sort_points`, for the points of column headers, which follow meters' conventions."""
+    if axis == "number" and _lost_their_colons(points):
+        points, axis = points // 100 + points % 100 / 60, "hours"
+    # Meters label each interval by its end, so that a day runs from 00:30 to 00:00.
+    if axis == "hours" and len(points) > 2 and points[-1] == 0 and points[-2] < 24:
+        points[-1] = 24 * (np.diff(points[:-1]) > 0).all()
+    return sort_points(points, axis, what)
+
+
+def _lost_their_colons(points: np.ndarray) -> bool:
+    """Whether the points run like 0030, 0100, 0130: even on a clock, and uneven as numbers."""
+    if len(points) < 12 or not (points.min() >= 0 and points.max() <= 2400):
+        return False
+    hours, minutes = np.divmod(np.sort(points), 100)
+    steps = np.diff(60 * hours + minutes)
+    return bool(minutes.max() < 60 and np.ptp(hours) > 1 and np.ptp(minutes) and not np.ptp(steps))
+
+
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view that cannot be written to, for arrays that are cached or shared."""
     view = array.view()
@@ -70,7 +89,7 @@ def to_axis(values: Any, name: str = "grid") -> tuple[np.ndarray, str]:
     kind = column.dtype.kind
     if kind == "M":
         stamps = pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None)
-        return (stamps.to_numpy() - _EPOCH) / np.timedelta64(1, "D"), "date"
+        return (stamps.to_numpy() - EPOCH) / np.timedelta64(1, "D"), "date"
     if kind == "m":
         return pd.TimedeltaIndex(column).to_numpy() / np.timedelta64(1, "h"), "hours"
     if kind not in NUMERIC_KINDS:
@@ -79,15 +98,19 @@ def to_axis(values: Any, name: str = "grid") -> tuple[np.ndarray, str]:
         axis = _axis_of(cells[np.argmax(present)]) if present.any() else "number"
         if axis != "number":
             points = np.full(len(cells), np.nan)
-            points[present] = _read_times(cells[present], axis, name)
+            points[present] = _read_objects(cells[present], axis, name)
             return points, axis
+        if pd.api.types.infer_dtype(cells[present]) == "string" and (
+            times := _read_text(cells, name)
+        ):
+            return times
     return to_floats(column, name), "number"
 
 
 def format_point(point: float, axis: str) -> str:
     """A grid point as its owner would write it."""
     if axis == "date":
-        return str(_EPOCH + np.timedelta64(round(point * 86400), "s")).removesuffix("T00:00:00")
+        return str(EPOCH + np.timedelta64(round(point * 86400), "s")).removesuffix("T00:00:00")
     if axis == "hours":
         minutes, seconds = divmod(round(abs(point) * 3600), 60)
         clock = f"{'-' * bool(point < 0)}{minutes // 60:02}:{minutes % 60:02}"
@@ -101,7 +124,21 @@ def _axis_of(cell: object) -> str:
     return "hours" if isinstance(cell, dt.time | dt.timedelta | np.timedelta64) else "number"
 
 
-def _read_times(cells: np.ndarray, axis: str, name: str) -> np.ndarray:
+def _read_text(cells: np.ndarray, name: str) -> tuple[np.ndarray, str] | None:
+    codes, distinct = pd.factorize(cells)
+    times = read_times([clean(text) for text in distinct])
+    if times is None:
+        return None
+    points, axis = times
+    if (unread := np.isnan(points)).any():
+        raise SemifuncError(
+            f"{name!r} mixes values of different kinds: {show(distinct[unread.argmin()])} and "
+            f"{show(distinct[unread.argmax()])}."
+        )
+    return np.append(points, np.nan)[codes], axis
+
+
+def _read_objects(cells: np.ndarray, axis: str, name: str) -> np.ndarray:
     for cell in cells:
         if _axis_of(cell) != axis:
             raise SemifuncError(

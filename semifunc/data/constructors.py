@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from semifunc.data.axis import Order, Sampling
+from semifunc.data.axis import Order, Sampling, to_axis
 from semifunc.data.cells import CellRows, common_length, grid_of_size, own_grids, with_grids
 from semifunc.data.columns import store_columns
 from semifunc.data.curve import object_array
 from semifunc.data.curve_array import CurveArray
-from semifunc.data.labels import read_headers, read_points
+from semifunc.data.labels import read_headers
 from semifunc.data.numbers import show, to_floats
 from semifunc.data.sources import Store
 from semifunc.errors import SemifuncError, checks_keywords, suggest
@@ -109,7 +109,7 @@ def curves_from_long(
     keys = [_long_column(long, "id", key) for key in (id if isinstance(id, list) and id else [id])]
     times = _long_column(long, "t", t)
     values = to_floats(_long_column(long, "value", value), str(value))
-    points, axis = read_points(times, str(t))
+    points, axis = to_axis(times, str(t))
     for column, bad in [*((key, key.isna()) for key in keys), (times, ~np.isfinite(points))]:
         for row in np.flatnonzero(bad)[:1]:
             raise SemifuncError(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,6 +30,8 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.Series):
         return data.to_frame().T.infer_objects()
     if isinstance(data, Mapping):
+        if data and all(map(types.is_scalar, data.values())):
+            return pd.DataFrame([dict(data)])
         columns = {
             name: list(values) if getattr(values, "ndim", 1) == 2 else values
             for name, values in data.items()
@@ -38,8 +42,13 @@ def as_frame(data: Any) -> pd.DataFrame:
             raise SemifuncError(f"The data's columns do not make a table: {error}") from None
     if hasattr(data, "__arrow_c_stream__"):
         return _from_arrow(data)
+    hint = ""
+    if isinstance(data, str | os.PathLike):
+        hint = " Read a file with pandas first, as in pd.read_csv(path)."
+    elif isinstance(data, np.ndarray):
+        hint = ' Name the arrays in a dict, as in {"x": semifunc.curves(X, grid), "z": z}.'
     raise SemifuncError(
-        f"The data must be a pandas, Polars, Arrow or Dask table, not {type(data).__name__}."
+        f"The data must be a pandas, Polars, Arrow or Dask table, not {type(data).__name__}.{hint}"
     )
 
 
@@ -61,9 +70,27 @@ def has_column(frame: pd.DataFrame, name: str) -> bool:
     return name in frame.columns
 
 
+def no_column(frame: pd.DataFrame, name: str) -> str:
+    """The message for a column that the frame lacks."""
+    if name in frame.index.names:
+        return f"{name!r} is in the data's index. Make it a column with data.reset_index()."
+    hint = misread_hint(frame) or suggest(name, column_names(frame))
+    return f"The data has no column {name!r}.{hint}"
+
+
+def misread_hint(frame: pd.DataFrame) -> str:
+    """A sentence, with a leading space, if the headers show that the file was read wrongly."""
+    texts = [str(header) for header in frame.columns]
+    if len(texts) == 1 and re.search(r"[;,|\t]", texts[0]):
+        return " The data has only one column: check the sep= with which the file was read."
+    if sum(text.startswith("Unnamed: ") for text in texts) > len(texts) / 2:
+        return " Most columns have no header: if a title stands above them, read with skiprows=."
+    return ""
+
+
 def get_column(frame: pd.DataFrame, name: str) -> pd.Series:
     if not has_column(frame, name):
-        raise SemifuncError(f"The data has no column {name!r}.{suggest(name, column_names(frame))}")
+        raise SemifuncError(no_column(frame, name))
     column = frame[name]
     if isinstance(column, pd.Series):
         return column

@@ -61,6 +61,8 @@ def find_columns(
     points = _read_numbers(family)
     _refuse_repeats(family, points)
     _refuse_renamed(family, points, headers)
+    if name and not _is_even(points):
+        _refuse_misspelt(family, points, headers, name)
     return [header.position for header in family], points
 
 
@@ -243,6 +245,29 @@ def _refuse_renamed(family: list[_Header], points: np.ndarray, headers: Sequence
                 "the file was read. Drop or average one of them. If it is a grid point, build the "
                 "curve with semifunc.curves(values, grid=...)."
             )
+
+
+def _refuse_misspelt(
+    family: list[_Header], points: np.ndarray, headers: Sequence[object], name: str
+) -> None:
+    """Raise on headers such as "X_415" or "x415" that are just what an even grid lacks."""
+    own = {header.position for header in family}
+    others = [str(header).lower() for i, header in enumerate(headers) if i not in own]
+    strays = {
+        float(header.digits): header.text
+        for (_, unit), group in _group(others, name.lower()).items()
+        for header in group
+        if not unit and header.digits.replace(".", "").isdigit()
+    }
+    if 0 < len(strays) < min(MIN_COLUMNS, len(points) / 4) and _is_even(
+        np.append(points, [*strays])
+    ):
+        text = next(iter(strays.values()))
+        stray = next(header for header in headers if clean(str(header).lower()) == text)
+        raise SemifuncError(
+            f"The column {stray!r} fills a gap in the grid of {name!r}, but is not spelt like "
+            f"{family[0].text!r}. {_RENAME}"
+        )
 
 
 def _is_even(points: np.ndarray) -> bool:

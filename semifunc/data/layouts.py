@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from semifunc.data.axis import Sampling, sort_points
+from semifunc.data.axis import Sampling, sort_headers
 from semifunc.data.cells import holds_curves, read_cells, regrid
 from semifunc.data.columns import store_columns
+from semifunc.data.frames import misread_hint
 from semifunc.data.headers import MIN_COLUMNS, clean, find_columns, guess_names
 from semifunc.data.labels import read_headers
 from semifunc.data.sources import RaggedCurves, SharedCurves
@@ -93,7 +94,7 @@ def _wide(headers: _Headers, name: str) -> tuple[np.ndarray, Sampling] | None:
     found = find_columns(headers, name) if name else None
     if found is None:
         return None
-    sampling, order = sort_points(found[1], "number", f"The grid of {name!r}")
+    sampling, order = sort_headers(found[1], "number", f"The grid of {name!r}")
     return np.array(found[0])[slice(None) if order is None else order], sampling
 
 
@@ -124,11 +125,11 @@ def _read_column(
 ) -> SharedCurves | RaggedCurves:
     if column.dtype.kind in "OUV" or holds_curves(column) or column.isna().all():
         return read_cells(column, name, grid)
-    hidden = ""
+    hint = " If the table has a row for each point, gather them with semifunc.curves_from_long()."
     with suppress(SemifuncError):
         if _wide(headers, name):
-            hidden = " It hides the wide columns of the same name: rename or drop it."
-    raise SemifuncError(f"Column {name!r} holds one value a row, not a curve.{hidden}")
+            hint = " It hides the wide columns of the same name: rename or drop it."
+    raise SemifuncError(f"Column {name!r} holds one value a row, not a curve.{hint}")
 
 
 def _unknown_name(frame: pd.DataFrame, name: str) -> SemifuncError:
@@ -146,6 +147,6 @@ def _unknown_name(frame: pd.DataFrame, name: str) -> SemifuncError:
             f"{MIN_COLUMNS} columns, with one separator and then one number. Otherwise write "
             f"{build}."
         )
-    elif len(texts) == 1 and re.search(r"[;\t]", texts[0]):
-        hint = " The data has only one column: check the sep= with which the file was read."
+    else:
+        hint = misread_hint(frame) or hint
     return SemifuncError(f"The data has no curve named {name!r}.{hint}")

@@ -69,9 +69,15 @@ def _hint(cell: object) -> str:
         return f" Convert values of type {type(cell).__name__} to numbers first."
     if re.fullmatch(r"\s*[-+]?[\d.]*,[\d,.]+([eE][-+]?\d+)?\s*", cell):
         return ' Read the file with decimal="," (or thousands=",", if the comma groups digits).'
+    if re.fullmatch(r"\s*(\([\d.]+\)|[\d.]+-)\s*", cell):
+        return " If it is a negative number, write it with a minus sign in front."
     if re.match(r"\s*(array|Curve)?[\[(].*\d", cell, re.DOTALL):
         return (
             " This is an array printed as text, which may have lost digits and points. "
             "Save the table as parquet instead of CSV."
         )
+    if re.fullmatch(r"\s*([-+]?[$€£]\s*[-+]?[\d.,]+|[-+]?\d[\d.,]*\s*[^\d\s.,]+)\s*", cell):
+        return " Remove the unit or symbol, and convert the column with pd.to_numeric."
+    if re.match(r"\s*\d+([-/.]\d+[-/.]|:)\d", cell):
+        return " Times are not numbers: a date or a time of day belongs in s()."
     return f" If it marks a missing value, read the file with na_values=[{show(cell)}]."

@@ -49,6 +49,8 @@ class Binder:
         return key
 
     def response(self, code: Code, role: str) -> None:
+        if self.names_curve(code):
+            raise code.error("The response must be one number for each row, not a curve.")
         self.scalar(code, role, RESPONSE)
 
     def curve(self, code: Code, options: dict[str, Any]) -> str:
@@ -95,6 +97,7 @@ class Binder:
             raise SemifuncError(f"There are too few complete rows to fit: {survey.count}.{causes}")
         for key in survey.levels:
             self.reader.scalars[key].levels = survey.ordered_levels(key)
+            self.reader.scalars[key].check_levels()
         return survey
 
 

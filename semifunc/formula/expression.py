@@ -22,7 +22,7 @@ import pandas as pd
 from patsy.categorical import _CategoricalBox
 from patsy.state import Standardize
 
-from semifunc.data.frames import column_names, has_column, plain_column
+from semifunc.data.frames import column_names, has_column, no_column, plain_column
 from semifunc.data.layouts import is_curve
 from semifunc.errors import SemifuncError, outside_frame, suggest
 from semifunc.formula.parse import Code
@@ -122,7 +122,8 @@ def _look_up(name: str, code: Code, frame: pd.DataFrame, scope: Scope) -> Any:
     elif called:
         known = [*SAFE_FUNCTIONS, "f", "s", "proj", "re", "offset"]
         place = code.part(root, rf"\b{root}(?=\s*\()")
-        raise place.error(f"There is no function {root!r}.{suggest(root, known)}")
+        hint = suggest("C" if root == "factor" else root, known)
+        raise place.error(f"There is no function {root!r}.{hint}")
     else:
         raise unknown_column(code.part(name), name, frame)
     try:
@@ -137,7 +138,10 @@ def unknown_column(code: Code, name: str, frame: pd.DataFrame) -> SemifuncError:
         return code.error(f'Write the column {name!r} as Q("{name}").')
     if is_curve(frame, name):
         return code.error(f"{name!r} is a curve. Use it as f({name}).")
-    return code.error(f"The data has no column {name!r}.{suggest(name, column_names(frame))}")
+    for column in map(str, column_names(frame)):  # patsy takes "fat-free" for a difference
+        if not column.isidentifier() and code.formula.startswith(column, code.start):
+            return code.error(f'Write the column {column!r} as Q("{column}").')
+    return code.error(no_column(frame, name))
 
 
 def option_value(code: Code, scope: Scope) -> Any:

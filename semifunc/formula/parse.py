@@ -24,6 +24,8 @@ MOST_DEPTH = 150
 MOST_TERMS = 2_000
 MOST_OPERANDS = 300
 MOST_INTERACTING = 8
+# The keywords that make likely column names, and cannot be part of an expression.
+_RESERVED = {"break", "class", "from", "global", "import", "pass", "return", "yield"}
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,9 @@ def parse(text: str, call_names: frozenset[str]) -> Formula:
             )
         if len(factors) > MOST_INTERACTING:
             raise factors[0].error(f"An interaction joins at most {MOST_INTERACTING} factors.")
+        for code in found[0].arguments if found else factors:
+            if code.text == response.text:
+                raise code.error("The response cannot also be a predictor.")
         calls += found
         if not found:
             ordinary.append(factors)
@@ -178,8 +183,11 @@ def _as_call(code: Code, call_names: frozenset[str]) -> Call | None:
     try:
         root = ast.parse(code.text, mode="eval").body
     except SyntaxError as error:
+        reserved = [word for word in re.findall(r"\w+", code.text) if word in _RESERVED]
+        cause = f"{reserved[0]!r} is a reserved word" if reserved else error.msg
+        example = reserved[0] if reserved else "a b"
         raise code.error(
-            f'This is not valid Python ({error.msg}). Quote an unusual column name as Q("a b").'
+            f'This is not valid Python ({cause}). Quote an unusual column name as Q("{example}").'
         ) from None
     except (RecursionError, MemoryError):
         root = None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,8 +15,8 @@ from patsy.categorical import _CategoricalBox
 
 from semifunc.data.axis import to_axis
 from semifunc.data.frames import content_kind
-from semifunc.data.numbers import to_floats
-from semifunc.errors import SemifuncError, suggest
+from semifunc.data.numbers import show, to_floats
+from semifunc.errors import SemifuncError, suggest, warn
 from semifunc.formula.expression import Expression
 from semifunc.state import Array, Plain
 
@@ -87,9 +89,23 @@ class ScalarVariable(Plain):
         elif self.role == "axis" and content_kind(self._series(value, columns)) == "time":
             self.axis = to_axis(self._series(value, columns).iloc[:1])[1]
         elif not self.is_label and content_kind(self._series(value, columns)) == "label":
-            self.evaluate(columns)  # text fails here, where the formula is still at hand
+            self._settle_text(self._series(value, columns))
         if not self.expression.is_bare:
             self._check_rowwise(columns)
+
+    def check_levels(self) -> None:
+        """Warn of levels that look like two spellings of one."""
+        seen: dict[str, str] = {}
+        for level in (level for level in self.levels if isinstance(level, str)):
+            plain = unicodedata.normalize("NFKC", level).strip().rstrip(".")
+            # Case is meant in identifiers, and in short codes such as the genotypes "Aa" and "aa".
+            plain = plain.casefold() if self.role == "label" and len(plain) > 2 else plain
+            if seen.setdefault(plain, level) != level:
+                warn(
+                    f"{self.name} has the levels {seen[plain]!r} and {level!r}, which are kept "
+                    "apart. If they are one level, spell them alike."
+                )
+                return
 
     def evaluate(self, columns: Columns) -> Array | Labels:
         index = columns[self.expression.columns[0]].index
@@ -134,12 +150,27 @@ class ScalarVariable(Plain):
             )
         return value if isinstance(value, pd.Series) else pd.Series(value, index=index)
 
+    def _settle_text(self, column: pd.Series) -> None:
+        """Text must be numbers or times, and fails here, where the formula is still at hand."""
+        if not any(re.search(r"\d", str(value)) for value in column.unique()):
+            raise SemifuncError(
+                f"{self.name} holds labels such as {show(column.iloc[0])}, and numbers are needed "
+                "here. A factor is a term by itself or in re(), and a response of two labels "
+                'needs family="binomial".'
+            )
+        if self.role == "axis":
+            self.axis = to_axis(column, self.name)[1]
+        else:
+            to_floats(column, self.name)
+
     def _numbers(self, column: pd.Series) -> Array:
         if self.axis == "number":
             return to_floats(column, self.name).copy()
-        if content_kind(column) != "time":
-            raise SemifuncError(f"{self.name} held times in the training data; use pd.to_datetime.")
-        return to_axis(column)[0]
+        points, axis = to_axis(column, self.name)
+        if axis != self.axis:
+            held = "dates" if self.axis == "date" else "times of day or durations"
+            raise SemifuncError(f"{self.name} held {held} in the training data, and must here too.")
+        return points
 
     def _labels(self, value: Any, columns: Columns) -> Labels:
         declared = None

@@ -17,6 +17,17 @@ ACCENT = "#b3401e"
 GREY = "#555555"
 
 
+class Panels(Figure):
+    """A figure that a notebook shows once, even when it is a cell's last value."""
+
+    def _repr_mimebundle_(self, **_: Any) -> None:
+        import matplotlib.pyplot as plt
+
+        # IPython is about to show it, and at the cell's end shows every figure that is still open.
+        if plt.get_backend().endswith("inline"):
+            plt.close(self)
+
+
 def panels(count: int, axes: Any) -> tuple[Figure, list[Axes]]:
     """The caller's axes, or a new figure of `count`."""
     if axes is not None:
@@ -28,7 +39,9 @@ def panels(count: int, axes: Any) -> tuple[Figure, list[Axes]]:
 
     columns = 2 if count == 4 else min(count, 3)
     rows = math.ceil(count / columns)
-    figure = plt.figure(figsize=(4.2 * columns, 3.3 * rows), layout="constrained")
+    figure = plt.figure(
+        figsize=(4.2 * columns, 3.3 * rows), layout="constrained", FigureClass=Panels
+    )
     made = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
     for ax in made:
         ax.spines[["top", "right"]].set_visible(False)

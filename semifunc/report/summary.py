@@ -15,6 +15,11 @@ from semifunc.data.grid import show_range
 from semifunc.errors import checks_keywords
 from semifunc.results.numbers import Numbers
 
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega"
+)
+_CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
 _LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
     **{char: f"{{{char}}}" for char in "[]*"},
@@ -24,7 +29,10 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    "β": r"$\beta$",
+    **{char: f"$\\{name}$" for char, name in zip("αβγδεζηθικλμνξπρστυφχψω", _GREEK.split())},
+    **{char: f"$\\{name}$" for char, name in zip("ΓΔΘΛΞΠΣΦΨΩ", _CAPITALS.split())},
+    **{char: f"$_{digit}$" for digit, char in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+    **{"≤": r"$\le$", "≥": r"$\ge$", "\N{MINUS SIGN}": "$-$", "⁻": "$^-$"},
 }
 
 
