@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from semifunc import progress
-from semifunc.errors import SemifuncError, check_choice, checks_keywords, warn
+from semifunc.errors import SemifuncError, check_choice, checks_keywords
 from semifunc.fitted import SFLMResults
-from semifunc.fitting.driver import fit_blueprint
-from semifunc.fitting.estimate import Estimate, Estimator
+from semifunc.fitting.dispersion import fit_checking_dispersion
+from semifunc.fitting.estimate import Estimator
 from semifunc.fitting.notes import collect_notes
 from semifunc.fitting.passes import Data, Scorer
 from semifunc.formula.expression import caller_scope
@@ -79,6 +77,7 @@ class SFLM:
             method = "reml"  # local variances and penalties are one set of parameters
         training, family = self._blueprint.training, self._family
         moments = training.survey.moments.get(RESPONSE)
+        response = training.block[RESPONSE]
         estimator = Estimator(
             Data(self._table, training.survey.count),
             family,
@@ -86,10 +85,20 @@ class SFLM:
             self._scale or (1.0 if family.name == "Binomial" else None),
             training.count,
             0.5 if moments is None else moments.mean,
-            algorithm == "two-step",
+            sum(training.survey.moments[key].mean for key in self._blueprint.frame.offsets),
+            is_binary=family.name == "Binomial" and bool(np.isin(response, (0, 1)).all()),
+            is_counts=family.name == "Poisson" and bool((response % 1 == 0).all()),
+            two_step=algorithm == "two-step",
         )
         with progress.task("Fitting"), one_pool():
-            estimate, estimator, notes = self._estimate(estimator)
+            try:
+                estimate, estimator, notes = fit_checking_dispersion(
+                    self._blueprint, estimator, self._scale is not None
+                )
+            except np.linalg.LinAlgError as error:
+                raise SemifuncError(
+                    "The data do not determine this model. Use fewer terms, or a larger lam."
+                ) from error
             in_memory = self._table.in_memory
             totals = Scorer(estimate.predictor, family, estimator.average, in_memory).run(
                 estimator.data
@@ -130,24 +139,6 @@ class SFLM:
                 'algorithm="two-step" needs a Gaussian model of one f() and one s() of scalars, '
                 "neither of them adaptive."
             )
-
-    def _estimate(self, estimator: Estimator) -> tuple[Estimate, Estimator, list[str]]:
-        """Fit, but first check the assumed scale of counts, or noise could pass as signal."""
-        counts = self._family.name in ("Binomial", "Poisson") and estimator.scale is not None
-        if not counts or np.isin(self._blueprint.training.block[RESPONSE], (0, 1)).all():
-            return fit_blueprint(self._blueprint, estimator), estimator, []
-        lenient = replace(estimator, scale=None)
-        estimate = fit_blueprint(self._blueprint, lenient)
-        df = estimator.data.count - estimate.solution.edf.sum()
-        ratio = estimate.compressed.totals.pearson / (estimator.scale or 1.0) / df
-        notes = []
-        if ratio > 1.3 and special.chdtrc(df, ratio * df) < 1e-4:
-            finding = f"The response is overdispersed, by a factor of {ratio:.3g}"
-            if self._scale is None:
-                return estimate, lenient, [f"{finding}, so the scale was estimated."]
-            notes = [f"{finding}, so the fit is too flexible and too sure. Leave scale= out."]
-            warn(notes[0])
-        return fit_blueprint(self._blueprint, estimator), estimator, notes
 
 
 @checks_keywords

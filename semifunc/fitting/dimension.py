@@ -10,6 +10,7 @@ from semifunc.errors import warn
 from semifunc.fitting.draft import Draft
 from semifunc.fitting.estimate import Estimator
 from semifunc.fitting.passes import Compressed, Compressor
+from semifunc.fitting.reweighting import fit_design
 from semifunc.solver.criteria import Method
 from semifunc.solver.families import Family
 from semifunc.solver.search import Choice, choose_penalties
@@ -44,7 +45,7 @@ def _best_size(draft: Draft, number: int, pilot_size: int, estimator: Estimator)
     """By guarded GCV: marginal likelihoods with different free columns cannot be compared."""
     at = None
     if not estimator.family.is_linear:
-        at = estimator.fit(draft.revised({number: {"size": pilot_size}}).design()).predictor
+        at = fit_design(estimator, draft.revised({number: {"size": pilot_size}}).design()).predictor
     design = draft.design()
     compressed = estimator.compress(design, at)
     problem = estimator.for_criteria(estimator.problem(design, compressed)[0], compressed)
@@ -61,7 +62,7 @@ def _best_size(draft: Draft, number: int, pilot_size: int, estimator: Estimator)
         if size > 1 and method.gamma * (len(smaller.free_columns()) + 2) > problem.count:
             break
         best = choose_penalties(
-            smaller, method, given, best.penalties if best else None, scan=best is None
+            smaller, method, given, best.penalties if best else None, local=best is not None
         )
         scores[int(size)] = best.score
     return min(scores, key=scores.__getitem__)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from semifunc.fitting.adapt import adapt_kernels
 from semifunc.fitting.dimension import choose_dimension
 from semifunc.fitting.draft import Draft
 from semifunc.fitting.estimate import Estimate, Estimator
+from semifunc.fitting.reweighting import fit_design
 from semifunc.fitting.tuning import tune_kernels
 from semifunc.formula.reader import RESPONSE
 from semifunc.terms.blueprint import Blueprint
@@ -32,7 +31,7 @@ def _fit_and_grow(
 ) -> tuple[Draft, Estimate]:
     training = draft.blueprint.training
     while True:
-        estimate = start = estimator.fit(draft.design(), start)
+        estimate = start = fit_design(estimator, draft.design(), start)
         design = estimate.design
         means = estimator.family.mean(design.predictor(training.block, estimate.coefficients))
         residuals = training.block[RESPONSE] - means
@@ -41,13 +40,7 @@ def _fit_and_grow(
             size = term.larger_size(
                 estimate.solution.edf[design.slices[number]], training, residuals
             )
-            cap = plan.options.get("rank", np.inf)
-            if (
-                size is not None
-                and cap != "full"
-                and size / 2 + 4 < cap
-                and size > plan.get("size", 0)
-            ):
+            if size is not None and plan.may_grow_to(size):
                 changes[number] = {"size": size}
         if not changes:
             return draft, estimate

@@ -1,4 +1,4 @@
-"""The fit of one design: penalised least squares, reweighted for the other families."""
+"""One penalised least-squares problem of a design: compressed, searched and solved."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from semifunc.errors import SemifuncError
 from semifunc.fitting.passes import Compressed, Compressor, Data, Predictor
-from semifunc.fitting.variance import RowVariance
 from semifunc.solver.criteria import Method
 from semifunc.solver.families import Family
 from semifunc.solver.levels import LevelBlock
@@ -21,10 +20,6 @@ from semifunc.solver.two_step import TwoStepSolution
 from semifunc.state import Array
 from semifunc.terms.design import Design
 
-MOST_ITERATIONS = 60
-SEARCHING_ITERATIONS = 25
-LAPLACE_ROWS = 5_000
-"""Above this, the working model's REML and the Laplace approximation choose alike."""
 SEPARATED_SPREAD = 2.5
 """Under separation, the prior standard deviation of a standardised free column's coefficient."""
 
@@ -55,33 +50,31 @@ class Estimator:
     distinct: float
     """The rows of `data` that the criteria count."""
     average: float
+    average_offset: float
+    is_binary: bool
+    is_counts: bool
     two_step: bool = False
-
-    def fit(
-        self, design: Design, start: Estimate | None = None, warm: Array | None = None
-    ) -> Estimate:
-        """`start` is a fit of a similar design, and `warm` penalties to search from, locally."""
-        if self.family.is_linear:
-            return self.solve(design, self.compress(design, None), warm, scan=warm is None)
-        if not (start and start.separated):
-            estimate = self._reweight(design, start, warm, separated=False)
-            if not estimate.separated:
-                return estimate
-        return self._reweight(design, None, warm, separated=True)
+    separated: bool = False
+    """Whether a weak prior keeps the free coefficients finite."""
 
     def baseline(self, design: Design) -> float:
-        return (
-            0.0 if design.constant is None else float(self.family.predictor(np.array(self.average)))
-        )
+        if design.constant is None:
+            return 0.0
+        return float(self.family.predictor(np.array(self.average))) - self.average_offset
+
+    def origin(self, design: Design) -> Array:
+        """The coefficients that predict the baseline."""
+        origin = np.zeros(design.width)
+        if design.constant is not None:
+            origin[: len(design.constant)] = self.baseline(design) * design.constant
+        return origin
 
     def compress(self, design: Design, at: Predictor | None) -> Compressed:
         return Compressor(design, self.family, self.average, self.baseline(design), at).run(
             self.data
         )
 
-    def problem(
-        self, design: Design, compressed: Compressed, separated: bool = False
-    ) -> tuple[Problem, dict[int, Array]]:
+    def problem(self, design: Design, compressed: Compressed) -> tuple[Problem, dict[int, Array]]:
         """The solver's view of the data, and the free columns that it leaves out as aliased."""
         width = design.dense_width
         columns = np.append(np.arange(width), Compressed.RESPONSE)
@@ -98,7 +91,7 @@ class Estimator:
                 design.diagonal, compressed.level_weights, compressed.level_sums[:, columns]
             )
         ridge = np.zeros(width)
-        if separated:
+        if self.separated:
             ridge[design.groups < 0] = SEPARATED_SPREAD**-2
             ridge[: design.parametric.has_intercept] = 10.0**-2
         # With a known scale, copies of a row must not count as more evidence.
@@ -114,13 +107,12 @@ class Estimator:
         self,
         design: Design,
         compressed: Compressed,
-        start: Array | None,
-        scan: bool,
-        separated: bool = False,
+        start: Array | None = None,
+        local: bool = False,
         choice: Choice | None = None,
     ) -> Estimate:
         """Choose the penalties, unless `choice` holds them, and solve."""
-        problem, aliases = self.problem(design, compressed, separated)
+        problem, aliases = self.problem(design, compressed)
         needed = len(problem.free_columns()) + 1 + any(term.size for term in design.terms)
         if self.distinct < needed:
             raise SemifuncError(
@@ -130,10 +122,10 @@ class Estimator:
         solver: Callable[[Array], Solution] = partial(Solution, problem)
         if choice is None:
             weight = compressed.gram[0, 0] if design.parametric.has_intercept else self.data.count
-            reach = 1e4 * weight if separated else np.inf
+            reach = 1e4 * weight if self.separated else np.inf
             judged = self.for_criteria(problem, compressed)
             choice = choose_penalties(
-                judged, self.method, self.given_penalties(design), start, scan, reach
+                judged, self.method, self.given_penalties(design), start, local, reach
             )
         if self.two_step:
             first = np.zeros(design.width, bool)
@@ -144,9 +136,7 @@ class Estimator:
                     lambda given: solver(given).rss_and_edf(), problem, self.method, choice
                 )
         solution = solver(choice.penalties)
-        coefficients = solution.coefficients.copy()
-        if design.constant is not None:
-            coefficients[: len(design.constant)] += self.baseline(design) * design.constant
+        coefficients = solution.coefficients + self.origin(design)
         return Estimate(
             design,
             compressed,
@@ -156,17 +146,22 @@ class Estimator:
             coefficients,
             aliases,
             choice.converged,
-            separated,
+            self.separated,
         )
 
-    def for_criteria(self, problem: Problem, compressed: Compressed) -> Problem:
+    def for_criteria(
+        self, problem: Problem, compressed: Compressed, tilted: bool = True
+    ) -> Problem:
         """The working problem, adjusted to be a quadratic approximation of the deviance."""
         if self.family.is_linear:
             return problem
         deviance, pearson = compressed.totals.deviance, compressed.totals.pearson
         if self.family.name == "Poisson":  # the deviance of rare counts understates their scale
-            deviance = max(deviance, min(pearson, self.data.count))
-        factor = self.scale or deviance / self.data.count
+            count = self.data.count
+            deviance = max(
+                deviance, count if self.average < 2 and self.is_counts else min(pearson, count)
+            )
+        factor = tilted * (self.scale or deviance / self.data.count)
         gram, levels = problem.gram.copy(), problem.levels
         gram[-1, -1] += deviance - pearson
         gram[-1, :-1] = gram[:-1, -1] = (
@@ -176,90 +171,3 @@ class Estimator:
             levels = replace(levels, sums=levels.sums.copy())
             levels.sums[:, -1] += factor * compressed.level_sums[:, Compressed.TILT]
         return replace(problem, gram=gram, levels=levels)
-
-    def _reweight(
-        self, design: Design, start: Estimate | None, warm: Array | None, separated: bool
-    ) -> Estimate:
-        """Performance iteration: the penalties are chosen anew on each working problem."""
-        compressed = self.compress(design, start.predictor if start else None)
-        if not np.isfinite(compressed.totals.deviance):
-            raise SemifuncError(
-                f"The {self.family.link} link does not suit this response's values."
-            )
-        if start is None:  # its residuals are those of the starting values, and of no fit
-            compressed.totals.deviance = compressed.totals.pearson
-        estimate = self.solve(design, compressed, warm, warm is None, separated)
-        before, scanned = None, warm is not None
-        first_information = _least_information(estimate.problem)
-        for iteration in range(MOST_ITERATIONS):
-            compressed, here = self._step(estimate, before)
-            frozen = estimate.choice if iteration >= SEARCHING_ITERATIONS else None
-            scan = warm is None and iteration == 1
-            following = self.solve(
-                design, compressed, estimate.choice.penalties, scan, separated, frozen
-            )
-            change = (following.coefficients - here)[: design.dense_width]
-            moved = change @ following.problem.gram[:-1, :-1] @ change
-            noise = self.scale or compressed.totals.pearson / self.data.count
-            estimate, before = following, here
-            if not separated and self._runs_away(estimate, first_information):
-                return replace(estimate, separated=True)
-            if moved < 1e-3 * noise and not scanned:
-                scanned = True
-                estimate = self.solve(
-                    design, compressed, estimate.choice.penalties, True, separated, frozen
-                )
-                if estimate.choice.score < following.choice.score - 1e-3:
-                    continue
-            if moved < 1e-7 * noise and np.abs(change[design.groups < 0]).max(
-                initial=0
-            ) < 0.01 * max(1, np.abs(here).max()):
-                return estimate
-        return replace(estimate, converged=False)
-
-    def _step(self, estimate: Estimate, before: Array | None) -> tuple[Compressed, Array]:
-        """Compress at the new coefficients, stepping back while they are worse than the last."""
-        design, here = estimate.design, estimate.coefficients
-        laplace = self.method.name == "reml" and self.data.count <= LAPLACE_ROWS
-        variance = RowVariance.of(design, estimate.solution.covariance) if laplace else None
-        penalties = estimate.solution.column_penalties
-        if design.diagonal is not None:
-            level_count = design.width - design.dense_width
-            penalties = np.append(
-                penalties, np.full(level_count, estimate.choice.penalties[design.diagonal])
-            )
-        origin = np.zeros(design.width)
-        if design.constant is not None:
-            origin[: len(design.constant)] = self.baseline(design) * design.constant
-        limit: Array | float = np.inf
-        if before is not None:
-            limit = (estimate.compressed.totals.deviance + penalties @ (before - origin) ** 2) * (
-                1 + 1e-7
-            )
-        for _ in range(25):
-            compressed = self.compress(design, Predictor(design, here, variance))
-            if compressed.totals.deviance + penalties @ (here - origin) ** 2 < limit:
-                break
-            here = (here + (origin if before is None else before)) / 2
-        if not np.isfinite(compressed.totals.deviance):
-            raise SemifuncError(
-                f"No fit keeps the means in range under the {self.family.link} link."
-            )
-        return compressed, here
-
-    def _runs_away(self, estimate: Estimate, first_information: float) -> bool:
-        """Whether some rows are fitted with certainty, so that a coefficient has no finite best."""
-        if self.family.name not in ("Binomial", "Poisson") or self.family.link in (
-            "Identity",
-            "Sqrt",
-        ):
-            return False
-        if self.family.name == "Binomial" and estimate.compressed.totals.deviance < 0.5:
-            return True
-        return _least_information(estimate.problem) < 1e-4 * first_information
-
-
-def _least_information(problem: Problem) -> float:
-    """In the free columns. It vanishes with the weights of rows that are fitted with certainty."""
-    free = problem.free_columns()
-    return float(np.linalg.eigvalsh(problem.gram[np.ix_(free, free)]).min(initial=np.inf))

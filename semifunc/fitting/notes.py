@@ -33,24 +33,28 @@ def collect_notes(estimate: Estimate, training: Training) -> list[str]:
         warn(message)
 
     notes = [
-        f"Dropped {count} rows: {_cause(name)}." for name, count in survey.dropped.items() if count
+        f"Dropped {_counted(count, 'row')}: {_cause(name)}."
+        for name, count in survey.dropped.items()
+        if count
     ]
     for key, curve in training.reader.curves.items():
         if survey.filled[key]:
             verb = (
                 "Filled gaps in" if curve.gaps == "fill" else "Integrated over the observed span of"
             )
-            notes.append(f"{verb} {survey.filled[key]} curves of {curve.name}.")
+            notes.append(f"{verb} {_counted(survey.filled[key], 'curve')} of {curve.name}.")
         if curve.grid.holes.any():
             notes.append(f"The grid of {curve.name} has a hole; it covers {curve.grid.describe()}.")
         if curve.interpolated:
             notes.append(f"The rows of {curve.name} have their own grids, and were interpolated.")
     if copies := round(survey.count - training.count):
-        notes.append(
-            f"{copies} rows are copies of others, and count once in choosing the smoothing."
-        )
+        notes.append(f"Copies count once in choosing the smoothing: {_counted(copies, 'row')}.")
     notes += [note for term in design.terms for note in term.notes]
     return list(dict.fromkeys([*urgent, *notes, *_alias_notes(estimate)]))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _cause(name: str) -> str:
@@ -61,7 +65,7 @@ def _alias_notes(estimate: Estimate) -> list[str]:
     design = estimate.design
     names = design.parametric.names + [""] * design.dense_width
     for term, part in zip(design.terms, design.slices):
-        name = "the level or slope of β in" if term.takes == "curve" else "the linear part of"
+        name = "β's level or slope in" if term.takes == "curve" else "g's linear part in"
         names[part.start : part.start + term.n_free] = [f"{name} {term.label}"] * term.n_free
     notes = []
     for column, involved in estimate.aliases.items():

@@ -9,6 +9,7 @@ import numpy as np
 from semifunc.fitting.draft import Draft
 from semifunc.fitting.estimate import Estimate, Estimator
 from semifunc.fitting.passes import Data
+from semifunc.fitting.reweighting import fit_design
 from semifunc.formula.reader import WEIGHTS
 from semifunc.solver.criteria import REML
 from semifunc.terms.base import Plan, Settings
@@ -57,13 +58,14 @@ class _Tuner:
         self.draft, self.number, self.estimator = draft, number, estimator
         # Other families compare all candidates on one working problem.
         self.pilot: Estimate | None = (
-            None if estimator.family.is_linear else estimator.fit(draft.design())
+            None if estimator.family.is_linear else fit_design(estimator, draft.design())
         )
 
     def score(self, settings: Settings) -> float:
         design = self.draft.revised({self.number: settings}).design()
-        compressed = self.estimator.compress(design, self.pilot.predictor if self.pilot else None)
-        return self.estimator.solve(design, compressed, None, scan=True).choice.score
+        estimator = replace(self.estimator, separated=bool(self.pilot and self.pilot.separated))
+        compressed = estimator.compress(design, self.pilot.predictor if self.pilot else None)
+        return estimator.solve(design, compressed).choice.score
 
     def best(self, candidates: list[Settings]) -> Settings:
         scores = np.array([self.score(settings) for settings in candidates])

@@ -146,6 +146,9 @@ class Prediction:
         self.predicted_mean = fit.family.mean(self._predictor)
         self.se_mean = self._error * np.abs(fit.family.slope(self._predictor))
 
+    def __repr__(self) -> str:
+        return f"<Prediction for {len(self._index)} rows: see summary_frame()>"
+
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Lower and upper limits for the mean, or with `obs` for a new observation."""
         family, reach = self._fit.family, self._fit.critical_value(alpha) * np.array([-1, 1])

@@ -107,6 +107,8 @@ class Evaluation:
 
     def _misfit(self, penalised_rss: Array, penalty: Array | float) -> Array:
         misfit = penalised_rss - penalty if self.criterion.method.name == "gcv" else penalised_rss
+        if self.criterion.problem.scale is not None:
+            return misfit
         return np.maximum(misfit, 0.0) + self.criterion.floor
 
     def _score(self, misfit: Array, edf: Array, log_determinant: Array) -> Array:
@@ -180,11 +182,8 @@ class Evaluation:
             log_determinant = self.log_determinant - np.log(shrink * ratios).sum(axis=0)
         scores = self._score(self._misfit(penalised_rss, penalty), edf, log_determinant)
         best = scores.argmin()
-        if 0 < best < len(scores) - 1 and np.isfinite(
-            scores[best - 1] + scores[best + 1]
-        ):  # a parabola's vertex
+        if 0 < best < len(scores) - 1:
             before, least, after = scores[best - 1 : best + 2]
-            return places[best] + SCAN_STEP / 2 * (after - before) / (
-                before + after - 2 * least
-            ), least
+            if 1e-9 < (bend := before + after - 2 * least) < np.inf:  # a parabola's vertex
+                return places[best] + SCAN_STEP / 2 * (after - before) / bend, least
         return places[best], scores[best]

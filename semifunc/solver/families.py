@@ -99,6 +99,8 @@ class Family(Plain):
             return mean if self.is_linear else self.statsmodels.link(mean)
 
     def starting_mean(self, response: Array, average: float) -> Array:
+        if self.name == "Poisson":  # near the count itself, but near the average for rare events
+            return (response + 1) / (1 + 1 / average) if average < 1 else response + 0.5
         start = (response + (0.5 if self.name == "Binomial" else average)) / 2
         return np.maximum(start, average / 10) if self.link == "Log" else start
 
@@ -129,7 +131,8 @@ class Family(Plain):
             mean = np.clip(mean, 1e-15, 1 - 1e-15)
         # Binomial and Poisson likelihoods have no scale; dividing by one would make AIC useless.
         scale = scale if self.name == "Gamma" else 1.0
-        return float(self.statsmodels.loglike(response, mean, var_weights=weights, scale=scale))
+        with np.errstate(all="ignore"):
+            return float(self.statsmodels.loglike(response, mean, var_weights=weights, scale=scale))
 
     def quantile(self, level: float, mean: Array, variance: Array, trials: Array) -> Array:
         """A quantile of a new observation, by the family's shape with this mean and variance."""

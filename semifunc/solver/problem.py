@@ -29,6 +29,8 @@ class Problem:
     """False for columns that are left out, with a coefficient of zero."""
     ridge: Array
     """A fixed penalty for each column."""
+    magnitudes: Array | None = None
+    """The diagonal before anything was subtracted from `gram`, which sets its rounding errors."""
 
     def free_columns(self) -> Array:
         return np.flatnonzero((self.groups < 0) & self.active)
@@ -43,13 +45,16 @@ class Problem:
         return self.less(self.levels.explained(penalties[self.levels.group]))
 
     def less(self, explained: Array) -> Problem:
-        return replace(self, gram=self.gram - explained, levels=None)
+        return replace(
+            self, gram=self.gram - explained, levels=None, magnitudes=self.gram.diagonal()
+        )
 
     def normal_matrix(self, columns: Array, penalties: Array | float) -> Array:
         """`gram` on these columns, with a diagonal that outweighs its rounding errors."""
         matrix = self.gram.take(columns, axis=0).take(columns, axis=1)
         diagonal = np.einsum("ii->i", matrix)
-        diagonal += np.abs(diagonal) * (EPSILON * max(len(columns), 16)) + penalties
+        magnitudes = np.abs(diagonal) if self.magnitudes is None else self.magnitudes[columns]
+        diagonal += magnitudes * (EPSILON * max(len(columns), 16)) + penalties
         return matrix
 
     def without_free(self) -> tuple[Array, Array, float]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,8 @@ from semifunc.solver.newton import minimise
 from semifunc.solver.problem import Problem
 from semifunc.solver.solution import Solution
 from semifunc.state import Array
+
+LOCAL_REACH = 3.0
 
 
 @dataclass
@@ -49,18 +51,25 @@ def choose_penalties(
     method: Method,
     given: Array,
     start: Array | None = None,
-    scan: bool = True,
+    local: bool = False,
     largest_variance: float = np.inf,
 ) -> Choice:
     """Minimise the method's score over the penalties that are NaN in `given`.
 
+    A `local` search stays near `start`, or near a very smooth fit, and does not scan.
     `largest_variance` limits a group's trace over its penalty, and so how far it can reach.
     """
     ranges = Ranges.of(problem, len(given), largest_variance)
     # Groups in the order of their columns, so that the search ignores how they are numbered.
     present = [group for group in dict.fromkeys(problem.groups.tolist()) if group >= 0]
     searched = [group for group in present if np.isnan(given[group])]
-    position = ranges.start if start is None else np.clip(np.log(start), ranges.lower, ranges.upper)
+    position = ranges.start if start is None else np.log(start)
+    position = np.clip(
+        ranges.upper - 18 if local and start is None else position, ranges.lower, ranges.upper
+    )
+    scan = not local
+    if local:
+        ranges.lower = np.maximum(ranges.lower, position - LOCAL_REACH)
     fixed = np.clip(given, np.exp(ranges.start - 46), np.exp(ranges.upper + 100))
     penalties = np.where(np.isnan(given), np.exp(position), fixed)
     chosen = np.isin(np.arange(len(given)), searched)
@@ -138,7 +147,7 @@ def _search(
             break
         point = better
     penalties[searched] = np.exp(position)
-    return converged, point.value
+    return converged or abs(point.misfit) < 1e4 * criterion.floor, point.value
 
 
 def _search_with_levels(
@@ -166,7 +175,7 @@ def _search_with_levels(
         if scan:
             usual = np.log(levels.weights.mean())
             profile(usual, scan=True)
-            places = np.maximum(usual + np.array([-12, -8, -4, 0, 4, 8, 12]), ranges.lower[group])
+            places = np.maximum(usual + np.arange(-24, 13, 4), ranges.lower[group])
             place = min(places, key=lambda place: profile(place)[1])
         bounds = max(place - 4, ranges.lower[group]), min(place + 4, ranges.upper[group])
         place = minimize_scalar(
@@ -209,7 +218,7 @@ def polish(
 
     position = np.log(penalties[searched])
     if not len(position):
-        return choice
+        return replace(choice, score=score(position))
     while score(position) == 1e100 and (position < ranges.upper[searched]).any():
         position = position + 1
     # The optimiser's tests are relative, so the score is measured from its start.

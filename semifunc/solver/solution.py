@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,14 +67,13 @@ def inverse_root(problem: Problem, columns: Array, column_penalties: Array) -> A
     """`R` with `RRᵀ` the inverse penalised normal matrix on `columns`, and zero elsewhere."""
     matrix = problem.normal_matrix(columns, column_penalties[columns])
     for cushion in (0.0, 1e-12, 1e-9, 1e-6):
-        try:
+        with suppress(np.linalg.LinAlgError):
             factor = cholesky(
                 matrix + np.diag(cushion * np.abs(matrix.diagonal())) if cushion else matrix
             )
             break
-        except np.linalg.LinAlgError:
-            if cushion == 1e-6:
-                raise
+    else:
+        raise np.linalg.LinAlgError("the penalised problem is singular")
     root = np.zeros((len(column_penalties), len(columns)))
     root[columns] = invert_lower(factor).T
     return root

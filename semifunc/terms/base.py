@@ -39,6 +39,11 @@ class Training:
     count: float
     """The number of rows in the data, with copies counted once."""
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether the data have rows, and so perhaps shapes or values, that the sample lacks."""
+        return self.size == self.survey.size
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -73,6 +78,16 @@ class Plan:
                 "rank out: it then grows until it no longer matters."
             )
         return max(int(size), 1)
+
+    def may_grow_to(self, size: int) -> bool:
+        """Not past a given rank; nor without a penalty, where the edf is always the rank."""
+        cap = self.options.get("rank", np.inf)
+        return (
+            cap != "full"
+            and size / 2 + 4 < cap
+            and size > self.get("size", 0)
+            and self.get("lam") != 0
+        )
 
     def candidates(self, training: Training) -> list[Settings]:
         with self.code.blamed():

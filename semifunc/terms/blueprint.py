@@ -26,7 +26,10 @@ MOST_BY_LEVELS = 50
 
 def parse_formula(text: str) -> Formula:
     if not isinstance(text, str):
-        raise SemifuncError(f"The formula must be text, not {type(text).__name__}.")
+        raise SemifuncError(
+            f"The formula must be text, such as 'y ~ f(x)', and come before the data; "
+            f"this is a {type(text).__name__}."
+        )
     return parse(text, frozenset(["offset", *(kind.call for kind in term_kinds())]))
 
 
@@ -117,6 +120,8 @@ def _plan(call: Call, binder: Binder) -> Plan:
     values = {}
     for name, code in call.options.items():
         if name not in accepts:
+            if name == "bs" and code.text[1:-1] == "re":
+                raise call.code.error(f"Write a random intercept as re({call.arguments[0].text}).")
             meant = {"k": "rank", "bs": "kernel", "sp": "lam", "m": "order"}.get(name, name)
             raise call.option_name(name).error(
                 f"{call.name}() has no option {name!r}.{suggest(meant, accepts)}"
@@ -188,7 +193,9 @@ def _distinct_count(survey: Survey, reader: Reader) -> float:
     rows = sample.copies.sum()
     if rows == len(sample):
         return survey.count
-    rich = reader.curves or len(np.unique(sample.values[RESPONSE])) > 10
-    if rich and len(np.unique(sample.patterns)) >= 0.75 * len(sample):
+    counts = np.unique(sample.values[RESPONSE], return_counts=True)[1]
+    own_pattern = len(np.unique(sample.patterns)) / len(sample)
+    rich = reader.curves or len(counts) > 10
+    if own_pattern >= (0.75 if rich else 0.97) and (rich or 15 < counts.max() < 0.9 * len(sample)):
         return survey.count * len(sample) / rows
     return survey.count

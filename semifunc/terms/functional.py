@@ -15,7 +15,7 @@ from semifunc.kernels.basis import Basis
 from semifunc.kernels.bspline import place_knots
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis
 from semifunc.kernels.spline import SplineBasis
-from semifunc.linalg import row_squares
+from semifunc.linalg import cosines, row_squares
 from semifunc.state import Array
 from semifunc.terms import kernel_choice, options
 from semifunc.terms.base import Component, Plan, Settings, Training
@@ -48,6 +48,10 @@ class FunctionalTerm(LinearCurveTerm):
         sweeps = 1 if kernel == "spline" or rank == full else 2
         curves = sketch(curves, offset, max(6 * rank, 150))
         reduction = Reduction.of(curves, offset, grid, basis, rank, sweeps)
+        if training.is_partial and 0 < np.count_nonzero(reduction.directions.any(axis=0)) < rank:
+            # Faint cosines keep directions open for rare shapes that the sample lacks.
+            faint = cosines(len(offset), 0, rank + 2).T * (1e-7 * np.abs(curves).mean())
+            reduction = Reduction.of(np.vstack([curves, faint]), offset, grid, basis, rank, sweeps)
         return cls(
             grid=grid,
             description=kernel_choice.describe_kernel(plan),

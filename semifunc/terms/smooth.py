@@ -50,7 +50,7 @@ class SmoothTerm(Term):
     ranges: Array
     points: Array
     middle: Array | None = None
-    periodic: bool
+    period: float | None
     rank: int
     can_grow: bool
 
@@ -67,21 +67,21 @@ class SmoothTerm(Term):
                 'period=, order= and kernel="adaptive" need a smooth of one scalar.'
             )
         knot_count = min(max(8 * training.count**0.265, 42), 320)
+        covering = _covering(points, ranges) if training.is_partial else points
         basis: Basis
         if len(plan.inputs) == 1 and kernel in ("spline", "adaptive"):
             if plan.get("standardize"):
                 raise SemifuncError("standardize=True has no meaning for a spline of one scalar.")
             order = plan.get("order", 2)
-            distinct = np.unique(
-                np.append(points, ranges) % period if period else np.append(points, ranges)
-            )
+            values = np.append(covering, ranges)
+            distinct = np.unique(values % period if period else values)
             full = len(distinct)
             rank = plan.size(knot_count, full, 2 * order - 2)
             spline = SplineBasis.on(place_knots(distinct, max(rank, 2)), order, period)
             basis = replace(spline, scales=plan.get("scales"))
         else:
             coordinates = _coordinates(plan, training)
-            placed = np.unique(coordinates(points), axis=0)
+            placed = np.unique(coordinates(covering), axis=0)
             full = len(placed)
             initial = (
                 1.5 * knot_count if len(plan.inputs) == 1 else 256 if training.count < 5000 else 200
@@ -100,7 +100,7 @@ class SmoothTerm(Term):
             axes=[variable.axis for variable in variables],
             ranges=ranges,
             points=points,
-            periodic=period is not None,
+            period=period,
             rank=rank,
             can_grow=rank < min(full, MOST_DEFAULT_RANK) and plan.get("scales") is None,
             is_probe=kernel == "adaptive" and plan.get("scales") is None,
@@ -193,7 +193,7 @@ class SmoothTerm(Term):
         for key, name, axis, (low, high) in zip(self.inputs, self.names, self.axes, self.ranges):
             slack = 1e-6 * (high - low)
             if (
-                not self.periodic
+                self.period is None
                 and not low - slack <= block[key].min() <= block[key].max() <= high + slack
             ):
                 found.append(
@@ -212,13 +212,17 @@ class SmoothTerm(Term):
             headroom = np.clip(3.5 - np.log10(training.count / 200) / 2, 2.5, 3.5)
             needed = headroom * edf.sum() > self.rank or self._misses_pattern(training, residuals)
         unused = self.basis.n_free + self.size < self.rank - 2  # the kernel has no more directions
-        return min(2 * self.rank, MOST_DEFAULT_RANK) if needed and not unused else None
+        larger = 2 * self.rank if 3 * self.rank < MOST_DEFAULT_RANK else MOST_DEFAULT_RANK
+        return larger if needed and not unused else None
 
     def _misses_pattern(self, training: Training, residuals: Array) -> bool:
         """Whether neighbours' residuals agree: a wave too fine for the basis leaves the edf low."""
-        if 3 * self.rank > training.size or self.periodic:
+        if 3 * self.rank > training.size:
             return False
-        values, place = np.unique(training.block[self.inputs[0]], return_inverse=True)
+        values = training.block[self.inputs[0]]
+        values, place = np.unique(
+            values % self.period if self.period else values, return_inverse=True
+        )
         factors = self.multiplier(training.block)
         sums = np.bincount(
             place, residuals if factors is None else residuals * factors, len(values)
@@ -235,6 +239,16 @@ class SmoothTerm(Term):
 
 def _stack(block: Block, keys: list[str]) -> Array:
     return block[keys[0]][:, None] if len(keys) == 1 else np.column_stack([block[k] for k in keys])
+
+
+def _covering(points: Array, ranges: Array) -> Array:
+    """The sampled points, with even ones added if the sample misses much of the data's range."""
+    marks = np.sort(np.vstack([points, ranges.T]), axis=0)
+    spans = ranges[:, 1] - ranges[:, 0]
+    if (np.diff(marks, axis=0).max(axis=0) <= 0.1 * spans).all():
+        return points
+    steps = np.append(1 / 64, np.sqrt(2 + np.arange(len(spans) - 1) * np.pi))
+    return np.vstack([points, ranges[:, 0] + spans * (np.outer(np.arange(64) + 0.5, steps) % 1)])
 
 
 def _coordinates(plan: Plan, training: Training) -> Coordinates:
