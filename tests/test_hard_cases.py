@@ -81,7 +81,7 @@ def test_copies_of_binary_rows_without_a_curve():
 
 @pytest.mark.parametrize("method", ["gcv", "reml"])
 def test_random_intercepts_that_dwarf_the_noise(method):
-    data = simulate(3000, points=21, seed=0).assign(g=np.arange(3000) % 300)
+    data = simulate(3000, seed=0).assign(g=np.arange(3000) % 300)
     data["y"] += 1e4 * np.random.default_rng(0).normal(size=300)[data.g]
     results = sflm("y ~ f(x) + s(z) + re(g)", data, method=method)
     assert results.scale == pytest.approx(1, abs=0.15)
