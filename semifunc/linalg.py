@@ -7,7 +7,7 @@ cost more than the arithmetic.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -138,6 +138,7 @@ def orthonormal(matrix: Array) -> tuple[Array, Array]:
     return basis, np.triu(packed[:rank])
 
 
+@lru_cache(maxsize=4)
 def cosines(points: int, first: int, count: int) -> Array:
     """Discrete cosines as columns: a start for subspace iteration that needs no random numbers."""
     angles = (np.arange(points) + 0.5) * (np.pi / points)

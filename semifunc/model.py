@@ -79,7 +79,7 @@ class SFLM:
         moments = training.survey.moments.get(RESPONSE)
         response = training.block[RESPONSE]
         estimator = Estimator(
-            Data(self._table, training.survey.count),
+            Data.of(self._table, training),
             family,
             Method(method, options.positive("gamma", gamma)),
             self._scale or (1.0 if family.name == "Binomial" else None),

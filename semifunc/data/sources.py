@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -32,7 +32,11 @@ class SharedCurves:
         if 8 * len(store) * len(self.grid) <= COPY_LIMIT_BYTES:
             values = self.rows(slice(None))
             is_borrowed = isinstance(store, np.ndarray) and np.may_share_memory(values, store)
-            self._store = read_only(values.copy(order="K") if is_borrowed else values)
+            # A sample of all the rows is used as it lies, and is summed row by row.
+            layout: Any = "C" if len(values) <= 2048 else "K"
+            self._store = read_only(
+                values.copy(layout) if is_borrowed else np.asarray(values, order=layout)
+            )
             self._order = None
 
     def __len__(self) -> int:

@@ -33,7 +33,7 @@ def _fit_and_grow(
     while True:
         estimate = start = fit_design(estimator, draft.design(), start)
         design = estimate.design
-        means = estimator.family.mean(design.predictor(training.block, estimate.coefficients))
+        means = estimator.family.mean(estimator.data.predict(estimate.predictor, training.block))
         residuals = training.block[RESPONSE] - means
         changes = {}
         for number, (plan, term) in enumerate(zip(draft.plans, draft.terms)):

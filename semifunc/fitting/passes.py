@@ -17,6 +17,7 @@ from semifunc.linalg import Piece
 from semifunc.solver.compress import CrossProducts
 from semifunc.solver.families import Family
 from semifunc.state import Array
+from semifunc.terms.base import Training
 from semifunc.terms.design import Design
 
 CACHED_VALUES = 12_000_000
@@ -75,6 +76,23 @@ class Data:
         self.table, self.count, self.blocks = table, count, blocks
         self._cached_for: Design | None = None
         self._cache: list[tuple[Block, list[Piece]]] = []
+
+    @classmethod
+    def of(cls, table: Table, training: Training) -> Data:
+        """The table, or the sample where that holds every row, in order and prepared already."""
+        whole = table.in_memory and training.size == training.survey.count
+        return (
+            cls(None, training.size, [training.block])
+            if whole
+            else cls(table, training.survey.count)
+        )
+
+    def predict(self, at: Predictor, block: Block) -> Array:
+        """The linear predictor of a prepared block, from its kept columns if there are any."""
+        kept = at.design is self._cached_for and self._cache[0][0] is block
+        if not kept:
+            return at.design.predictor(block, at.coefficients)
+        return _predict(at, at.design.collapse(at.coefficients), *self._cache[0])
 
     def over(self, design: Design, summarise: Any, columns: bool = False) -> Totals:
         """Add up `summarise(block, pieces)`. Unless `columns`, `pieces` is given only if cached."""

@@ -169,6 +169,20 @@ def _hashes(rows: Rows, which: slice | Array, tables: dict[str, Array]) -> tuple
     return patterns + own, patterns
 
 
+def _smallest(hashes: Array, size: int) -> tuple[Array, Array]:
+    """The first rows with the `size` smallest distinct hashes, in order, and their copies."""
+    if len(hashes) <= size and np.diff(np.sort(hashes)).all():
+        return np.arange(len(hashes)), np.ones(len(hashes))
+    share = 1.25 * size / len(hashes)
+    while True:  # sort only the hashes that can be among the smallest
+        small = np.flatnonzero(hashes <= np.uint64(min(int(share * 2**64), 2**64 - 1)))
+        _, first, copies = np.unique(hashes[small], return_index=True, return_counts=True)
+        if len(first) >= size or share >= 1:
+            order = np.argsort(first[:size])
+            return small[first[order]], copies[order].astype(float)
+        share *= 8
+
+
 def _draw(rows: Rows, size: int) -> Sample:
     tables = {
         key: pd.util.hash_array(np.array([str(level) for level in value.levels], object))
@@ -177,15 +191,7 @@ def _draw(rows: Rows, size: int) -> Sample:
     }
     chunks = [_hashes(rows, slice(i, i + _CHUNK), tables) for i in range(0, len(rows), _CHUNK)]
     hashes = np.concatenate([chunk[0] for chunk in chunks])
-    share = 1.25 * size / len(rows)
-    while True:  # sort only the hashes that can be among the smallest
-        small = np.flatnonzero(hashes <= np.uint64(min(int(share * 2**64), 2**64 - 1)))
-        distinct, first, copies = np.unique(hashes[small], return_index=True, return_counts=True)
-        if len(distinct) >= size or share >= 1:
-            break
-        share *= 8
-    order = np.argsort(first[:size])
-    distinct, copies, chosen = distinct[order], copies[order], small[first[order]]
+    chosen, copies = _smallest(hashes, size)
     values = {}
     for key, value in rows.values.items():
         if isinstance(value, Labels):
@@ -202,4 +208,4 @@ def _draw(rows: Rows, size: int) -> Sample:
             key, slice(None) if whole else chosen
         )
     patterns = chunks[0][1][chosen] if len(chunks) == 1 else _hashes(rows, chosen, tables)[1]
-    return Sample(distinct, patterns, copies.astype(float), values)
+    return Sample(hashes[chosen], patterns, copies, values)

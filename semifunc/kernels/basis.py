@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from semifunc.linalg import Piece, dense, transpose_times
+from semifunc.linalg import Piece, dense
 from semifunc.state import Array, Plain
 
 
@@ -44,10 +44,6 @@ class Basis(Plain, ABC):
     def values(self, points: Array, coefficients: Array, deriv: int = 0) -> Array:
         """`features @ coefficients`, without forming the features."""
         return self.raw(points, deriv) @ self.expand(coefficients)
-
-    def integrate(self, points: Array, weighted: Array) -> Array:
-        """`features.T @ weighted`, without forming the features."""
-        return self.project(transpose_times(self.raw(points), weighted))
 
     def leftover(self, points: Array) -> Array:
         """The kernel's variance at each point that the basis does not carry."""

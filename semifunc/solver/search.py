@@ -72,7 +72,7 @@ def choose_penalties(
         ranges.lower = np.maximum(ranges.lower, position - LOCAL_REACH)
     fixed = np.clip(given, np.exp(ranges.start - 46), np.exp(ranges.upper + 100))
     penalties = np.where(np.isnan(given), np.exp(position), fixed)
-    chosen = np.isin(np.arange(len(given)), searched)
+    chosen = np.array([group in searched for group in range(len(given))], bool)
     if problem.levels is None:
         return Choice(
             penalties, chosen, *_search(problem, method, penalties, searched, ranges, scan)

@@ -20,7 +20,7 @@ from semifunc.state import Array
 from semifunc.terms import kernel_choice, options
 from semifunc.terms.base import Component, Plan, Settings, Training
 from semifunc.terms.curve_term import LinearCurveTerm, sample_curves
-from semifunc.terms.reduction import Reduction, sketch
+from semifunc.terms.reduction import Integrals, Reduction, sketch
 
 MOST_NODES = 1_200
 """Landmarks, or rough values, along one curve."""
@@ -46,18 +46,19 @@ class FunctionalTerm(LinearCurveTerm):
         initial = max(8 * training.count**0.1, min(len(grid.points) / 4, 240))
         rank = full if is_probe else plan.size(initial, full, basis.n_free)
         sweeps = 1 if kernel == "spline" or rank == full else 2
+        integrals = Integrals(grid, basis)
         curves = sketch(curves, offset, max(6 * rank, 150))
-        reduction = Reduction.of(curves, offset, grid, basis, rank, sweeps)
+        reduction = Reduction.of(curves, offset, integrals, rank, sweeps)
         if training.is_partial and 0 < np.count_nonzero(reduction.directions.any(axis=0)) < rank:
             # Faint cosines keep directions open for rare shapes that the sample lacks.
             faint = cosines(len(offset), 0, rank + 2).T * (1e-7 * np.abs(curves).mean())
-            reduction = Reduction.of(np.vstack([curves, faint]), offset, grid, basis, rank, sweeps)
+            reduction = Reduction.of(np.vstack([curves, faint]), offset, integrals, rank, sweeps)
         return cls(
             grid=grid,
             description=kernel_choice.describe_kernel(plan),
             deriv=plan.get("deriv", 0),
             offset=offset,
-            weights=grid.weights[:, None] * basis.values(grid.points, reduction.loadings),
+            weights=integrals.weights(reduction.loadings),
             basis=basis,
             reduction=reduction,
             is_probe=is_probe,
@@ -94,9 +95,7 @@ class FunctionalTerm(LinearCurveTerm):
         return self._left_out(np.eye(len(self.offset)))
 
     def _left_out(self, curves: Array) -> Array:
-        return self.reduction.left_out(
-            self.basis.integrate(self.grid.points, (curves * self.grid.weights).T).T
-        )
+        return self.reduction.left_out(Integrals(self.grid, self.basis).of(curves.T).T)
 
     def component(self, at: Any, deriv: int) -> Component:
         points, arguments = self.arguments(at)
@@ -122,7 +121,7 @@ class FunctionalTerm(LinearCurveTerm):
         assert isinstance(self.basis, SmoothAndRough)
         spline, count = replace(self.basis.smooth, scales=None), len(self.basis.rough_scales)
         nodes, seen = self.basis.nodes[:count], self.reduction.directions[spline.size :]
-        bends = spline.integrate(spline.origin + spline.length * nodes, seen)[spline.n_free :]
+        bends = spline.features(spline.origin + spline.length * nodes)[:, spline.n_free :].T @ seen
         profiles = [VarianceProfile.for_bends(spline.locations), VarianceProfile.for_values(nodes)]
         return LocalPrior(np.vstack([bends, seen]).T, profiles)
 

@@ -16,8 +16,24 @@ from scipy.linalg import lapack
 
 from semifunc.data.grid import Grid
 from semifunc.kernels.basis import Basis
-from semifunc.linalg import Banded, cosines, orthonormal, row_squares
+from semifunc.linalg import Banded, cosines, orthonormal, row_squares, scale_rows, transpose_times
 from semifunc.state import Array, Plain
+
+
+class Integrals:
+    """The integrals of curves on a grid against a basis."""
+
+    def __init__(self, grid: Grid, basis: Basis) -> None:
+        self.basis, self.quadrature = basis, grid.weights[:, None]
+        self._raw = scale_rows(basis.raw(grid.points), grid.weights)
+
+    def of(self, curves: Array) -> Array:
+        """For curves as columns, a row for each basis function."""
+        return self.basis.project(transpose_times(self._raw, curves))
+
+    def weights(self, coefficients: Array) -> Array:
+        """What a curve's values are multiplied by, to integrate it against these functions."""
+        return self._raw @ self.basis.expand(coefficients)
 
 
 @dataclass(eq=False)
@@ -31,16 +47,13 @@ class Reduction(Plain):
 
     @classmethod
     def of(
-        cls, curves: Array, offset: Array, grid: Grid, basis: Basis, rank: int, sweeps: int
+        cls, curves: Array, offset: Array, integrals: Integrals, rank: int, sweeps: int
     ) -> Reduction:
         """`curves` are the sample less `offset`, or a `sketch` of that."""
-        n_free, weights = basis.n_free, grid.weights[:, None]
-        start = cosines(len(weights), n_free, rank)
+        basis, n_free = integrals.basis, integrals.basis.n_free
+        start = cosines(len(offset), n_free, rank) * integrals.quadrature
         if n_free:
-            start = np.hstack(
-                [basis.values(grid.points, np.eye(n_free + basis.size, n_free)), start]
-            )
-        start *= weights
+            start = np.hstack([integrals.weights(np.eye(n_free + basis.size, n_free)), start])
         scores = curves @ start
 
         # A free column of rounding noise, as when every curve integrates to zero, becomes zero.
@@ -54,11 +67,11 @@ class Reduction(Plain):
 
         for sweep in range(sweeps):
             span, triangle = orthonormal(np.hstack([free[:, distinct], scores]))
-            seen = basis.integrate(grid.points, weights * (curves.T @ span))[n_free:]
+            seen = integrals.of(curves.T @ span)[n_free:]
             directions = _leading(seen[:, count:], np.abs(seen).max(initial=0.0))
             if sweep + 1 < sweeps:
                 padded = np.vstack([np.zeros((n_free, directions.shape[1])), directions])
-                scores = curves @ (weights * basis.values(grid.points, padded))
+                scores = curves @ integrals.weights(padded)
         overlap = np.zeros((n_free, basis.size))
         overlap[distinct] = np.linalg.solve(triangle[:count, :count], seen[:, :count].T)
         found = directions.shape[1]
