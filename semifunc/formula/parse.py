@@ -92,8 +92,10 @@ def parse(text: str, call_names: frozenset[str]) -> Formula:
         description = ModelDesc.from_formula(tree)
     except PatsyError as error:
         raise SemifuncError(str(error)) from None
-    except (TokenError, SyntaxError) as error:
-        raise SemifuncError(f"The formula {text!r} cannot be read: {error.args[0]}.") from None
+    except (TokenError, SyntaxError, AssertionError) as error:  # patsy asserts on new token errors
+        raise SemifuncError(
+            f"The formula {text!r} cannot be read: {(error.__context__ or error).args[0]}."
+        ) from None
     except RecursionError:
         raise SemifuncError("The formula is too long or too deeply nested.") from None
     left = description.lhs_termlist

@@ -25,6 +25,7 @@ from semifunc.terms.reduction import Integrals, Reduction, sketch
 MOST_NODES = 1_200
 """Landmarks, or rough values, along one curve."""
 ADAPTIVE_KNOTS = 120
+SPARE_DIRECTIONS = 24
 
 
 @dataclass(eq=False, kw_only=True)
@@ -44,13 +45,16 @@ class FunctionalTerm(LinearCurveTerm):
         basis = _basis(plan, grid, kernel)
         full = min(len(grid.points), training.size, basis.size)
         initial = max(8 * training.count**0.1, min(len(grid.points) / 4, 240))
+        initial *= 3 if plan.get("order") == 1 else 1  # its spectrum decays slowly
         rank = full if is_probe else plan.size(initial, full, basis.n_free)
         sweeps = 1 if kernel == "spline" or rank == full else 2
         integrals = Integrals(grid, basis)
         curves = sketch(curves, offset, max(6 * rank, 150))
         reduction = Reduction.of(curves, offset, integrals, rank, sweeps)
-        if training.is_partial and 0 < np.count_nonzero(reduction.directions.any(axis=0)) < rank:
+        found = np.count_nonzero(reduction.directions.any(axis=0))
+        if training.is_partial and 0 < found < rank:
             # Faint cosines keep directions open for rare shapes that the sample lacks.
+            rank = rank if "size" in plan.chosen else min(rank, found + SPARE_DIRECTIONS)
             faint = cosines(len(offset), 0, rank + 2).T * (1e-7 * np.abs(curves).mean())
             reduction = Reduction.of(np.vstack([curves, faint]), offset, integrals, rank, sweeps)
         return cls(

@@ -31,7 +31,8 @@ from semifunc.terms.base import (
     show_points,
 )
 
-MOST_DEFAULT_RANK = 1_500
+MOST_DEFAULT_KNOTS = 1_500
+MOST_DEFAULT_LANDMARKS = 1_024
 RUG_BINS = 40
 
 
@@ -67,6 +68,8 @@ class SmoothTerm(Term):
                 'period=, order= and kernel="adaptive" need a smooth of one scalar.'
             )
         knot_count = min(max(8 * training.count**0.265, 42), 320)
+        if plan.get("order") == 1:  # its spectrum decays slowly, so far more knots matter
+            knot_count = min(5 * knot_count, 800)
         covering = _covering(points, ranges) if training.is_partial else points
         basis: Basis
         if len(plan.inputs) == 1 and kernel in ("spline", "adaptive"):
@@ -102,7 +105,7 @@ class SmoothTerm(Term):
             points=points,
             period=period,
             rank=rank,
-            can_grow=rank < min(full, MOST_DEFAULT_RANK) and plan.get("scales") is None,
+            can_grow=rank < min(full, _most(basis)) and plan.get("scales") is None,
             is_probe=kernel == "adaptive" and plan.get("scales") is None,
         )
 
@@ -212,7 +215,7 @@ class SmoothTerm(Term):
             headroom = np.clip(3.5 - np.log10(training.count / 200) / 2, 2.5, 3.5)
             needed = headroom * edf.sum() > self.rank or self._misses_pattern(training, residuals)
         unused = self.basis.n_free + self.size < self.rank - 2  # the kernel has no more directions
-        larger = 2 * self.rank if 3 * self.rank < MOST_DEFAULT_RANK else MOST_DEFAULT_RANK
+        larger = 2 * self.rank if 2.5 * self.rank < _most(self.basis) else _most(self.basis)
         return larger if needed and not unused else None
 
     def _misses_pattern(self, training: Training, residuals: Array) -> bool:
@@ -235,6 +238,10 @@ class SmoothTerm(Term):
             return None
         assert isinstance(self.basis, SplineBasis)
         return LocalPrior(np.eye(self.size), [VarianceProfile.for_bends(self.basis.locations)])
+
+
+def _most(basis: Basis) -> int:
+    return MOST_DEFAULT_KNOTS if isinstance(basis, SplineBasis) else MOST_DEFAULT_LANDMARKS
 
 
 def _stack(block: Block, keys: list[str]) -> Array:
