@@ -1,5 +1,8 @@
 """Regression on curves: `sflm("y ~ f(curve) + s(z)", data)`."""
 
+import importlib
+from types import ModuleType
+
 from semifunc import datasets
 from semifunc.data.constructors import curves, curves_from_long
 from semifunc.data.curve import Curve
@@ -26,3 +29,10 @@ __all__ = [
     "load",
     "sflm",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`semifunc.sklearn` loads on first use, since it needs an extra."""
+    if name != "sklearn":
+        raise AttributeError(f"module 'semifunc' has no attribute {name!r}")
+    return importlib.import_module("semifunc.sklearn")

@@ -95,3 +95,8 @@ def test_progress_shows_only_on_long_work(work, title, monkeypatch, capsys):
     assert not out
     assert title in err
     assert title == "Fitting" or "Fitting" not in err
+
+
+def test_sklearn_module_loads_on_first_use():
+    code = "import semifunc; print(semifunc.sklearn.SFLMRegressor.__name__)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "SFLMRegressor\n"
