@@ -166,7 +166,7 @@ def sflm(
         A pandas, Polars, Arrow or Dask table.
     method : {"gcv", "reml"}
         How the smoothing is chosen. With a known scale, "gcv" is UBRE. A model with an adaptive
-        kernel always uses "reml".
+        kernel always uses "reml", and so does the variance of `re()`.
     gamma : float
         What a degree of freedom counts for in "gcv". Values above 1 guard against interpolation.
     algorithm : {"joint", "two-step"}

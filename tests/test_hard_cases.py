@@ -108,3 +108,12 @@ def test_novelty_needs_only_the_curves():
     data = simulate(100, seed=0)
     results = sflm("y ~ f(x) + s(z)", data)
     pd.testing.assert_frame_equal(results.novelty(data.filter(like="x_")), results.novelty(data))
+
+
+@pytest.mark.parametrize("levels", [60, 250])
+def test_the_variance_of_random_intercepts_comes_from_reml(levels):
+    data = simulate(5 * levels, seed=0).assign(g=np.arange(5 * levels) % levels)
+    data["y"] += 0.4 * np.random.default_rng(1).normal(size=levels)[data.g]
+    gcv, reml = (sflm("y ~ f(x) + s(z) + re(g)", data, method=name) for name in ("gcv", "reml"))
+    assert gcv.lam["re(g)"] == pytest.approx(reml.lam["re(g)"], rel=1e-3)
+    assert gcv.lam["s(z)"] != pytest.approx(reml.lam["s(z)"], rel=0.01)

@@ -10,7 +10,7 @@ import numpy as np
 
 from semifunc.errors import SemifuncError
 from semifunc.fitting.passes import Compressed, Compressor, Data, Predictor
-from semifunc.solver.criteria import Method
+from semifunc.solver.criteria import REML, Method
 from semifunc.solver.families import Family
 from semifunc.solver.levels import LevelBlock
 from semifunc.solver.problem import Problem, find_aliases
@@ -120,13 +120,7 @@ class Estimator:
                 f"model that needs at least {needed}."
             )
         solver: Callable[[Array], Solution] = partial(Solution, problem)
-        if choice is None:
-            weight = compressed.gram[0, 0] if design.parametric.has_intercept else self.data.count
-            reach = 1e4 * weight if self.separated else np.inf
-            judged = self.for_criteria(problem, compressed)
-            choice = choose_penalties(
-                judged, self.method, self.given_penalties(design), start, local, reach
-            )
+        choice = choice or self._choose(problem, design, compressed, start, local)
         if self.two_step:
             first = np.zeros(design.width, bool)
             first[design.slices[[term.takes for term in design.terms].index("curve")]] = True
@@ -148,6 +142,30 @@ class Estimator:
             choice.converged,
             self.separated,
         )
+
+    def _choose(
+        self,
+        problem: Problem,
+        design: Design,
+        compressed: Compressed,
+        start: Array | None,
+        local: bool,
+    ) -> Choice:
+        weight = compressed.gram[0, 0] if design.parametric.has_intercept else self.data.count
+        reach = 1e4 * weight if self.separated else np.inf
+        given, judged = self.given_penalties(design), self.for_criteria(problem, compressed)
+        if self.method.name == "reml":
+            return choose_penalties(judged, REML, given, start, local, reach)
+        # The guard would shrink modest random effects to nothing, and with them the standard
+        # errors of whatever is constant within a level. So their variances come from REML.
+        random = np.isnan(given) & design.is_random
+        if random.any():
+            given[random] = choose_penalties(judged, REML, given, start, local, reach).penalties[
+                random
+            ]
+            judged = self.for_criteria(problem, compressed, tilted=False)
+        choice = choose_penalties(judged, self.method, given, start, local, reach)
+        return replace(choice, searched=choice.searched | random)
 
     def for_criteria(
         self, problem: Problem, compressed: Compressed, tilted: bool = True

@@ -23,7 +23,7 @@ def collect_notes(estimate: Estimate, training: Training) -> list[str]:
         )
     if not estimate.converged:
         urgent.append("The fit did not converge. Try the other method, or a simpler model.")
-    if _has_replicates(training) and not any(term.takes == "group" for term in design.terms):
+    if _has_replicates(training) and not design.is_random.any():
         urgent.append(
             "Rows that share a response have nearly equal curves, like replicate scans of one "
             "sample. As independent rows they make the fit too flexible and too sure. Average "

@@ -23,7 +23,7 @@ from semifunc.terms.design import Design
 MOST_ITERATIONS = 80
 SEARCHING_ITERATIONS = 30
 LAPLACE_ROWS = 5_000
-"""Above this, the working model's REML and the Laplace approximation choose alike."""
+"""Above this, the working model's REML and the Laplace approximation choose smooths alike."""
 
 
 def fit_design(estimator: Estimator, design: Design, start: Estimate | None = None) -> Estimate:
@@ -96,6 +96,7 @@ class _Iteration:
         """Compress at the new coefficients, stepping back while they are worse than `before`."""
         estimator, design, here = self.estimator, self.design, estimate.coefficients
         laplace = estimator.method.name == "reml" and estimator.data.count <= LAPLACE_ROWS
+        laplace |= bool(design.is_random.any())
         variance = RowVariance.of(design, estimate.solution.covariance) if laplace else None
         penalties, origin = estimate.solution.column_penalties, estimator.origin(design)
         if design.diagonal is not None:

@@ -42,6 +42,11 @@ class Design(Plain):
     """The smooth that reports the constant, when the formula has no intercept."""
 
     @cached_property
+    def is_random(self) -> Array:
+        """For each term, whether it is a random intercept."""
+        return np.array([term.takes == "group" for term in self.terms], bool)
+
+    @cached_property
     def diagonal(self) -> int | None:
         sizes = [term.size * (term.takes == "group") for term in self.terms]
         return int(np.argmax(sizes)) if max(sizes, default=0) > MOST_DENSE_LEVELS else None

@@ -51,7 +51,7 @@ class FunctionalTerm(LinearCurveTerm):
         integrals = Integrals(grid, basis)
         curves = sketch(curves, offset, max(6 * rank, 150))
         reduction = Reduction.of(curves, offset, integrals, rank, sweeps)
-        found = np.count_nonzero(reduction.directions.any(axis=0))
+        found = int(reduction.directions.any(axis=0).sum())
         if training.is_partial and 0 < found < rank:
             # Faint cosines keep directions open for rare shapes that the sample lacks.
             rank = rank if "size" in plan.chosen else min(rank, found + SPARE_DIRECTIONS)
