@@ -73,7 +73,7 @@ class SFLM:
         check_choice("algorithm", algorithm, ("joint", "two-step"))
         if algorithm == "two-step":
             self._check_two_step()
-        if any(plan.get("kernel") == "adaptive" for plan in self._blueprint.plans):
+        if any(plan.is_adaptive for plan in self._blueprint.plans):
             method = "reml"  # local variances and penalties are one set of parameters
         training, family = self._blueprint.training, self._family
         moments = training.survey.moments.get(RESPONSE)
@@ -129,7 +129,7 @@ class SFLM:
     def _check_two_step(self) -> None:
         plans = self._blueprint.plans
         kinds = sorted((plan.kind.call, plan.kind.takes, plan.by is None) for plan in plans)
-        adaptive = any(plan.get("kernel") == "adaptive" for plan in plans)
+        adaptive = any(plan.is_adaptive for plan in plans)
         if (
             adaptive
             or kinds != [("f", "curve", True), ("s", "axis", True)]

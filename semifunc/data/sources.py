@@ -11,6 +11,8 @@ from semifunc.data.axis import Order, Sampling, read_only
 
 # Curves up to this size as float64 are copied once; larger ones are read where they lie.
 COPY_LIMIT_BYTES = 32 * 2**20
+# The most rows that terms learn from.
+SAMPLE_ROWS = 2048
 
 Rows = slice | np.ndarray
 
@@ -33,7 +35,7 @@ class SharedCurves:
             values = self.rows(slice(None))
             is_borrowed = isinstance(store, np.ndarray) and np.may_share_memory(values, store)
             # A sample of all the rows is used as it lies, and is summed row by row.
-            layout: Any = "C" if len(values) <= 2048 else "K"
+            layout: Any = "C" if len(values) <= SAMPLE_ROWS else "K"
             self._store = read_only(
                 values.copy(layout) if is_borrowed else np.asarray(values, order=layout)
             )

@@ -21,6 +21,8 @@ def adapt_kernels(draft: Draft, estimate: Estimate, estimator: Estimator) -> Dra
     penalties = estimate.choice.penalties
     problem = estimator.for_criteria(estimate.problem, estimate.compressed)
     form, penalised = RowForm.of(problem.without_levels(penalties))
+    # Start generously: a term that another has outbid in the pilot fit may yet do better.
+    edf = estimate.solution.edf[: estimate.design.dense_width][problem.groups >= 0].sum()
     columns, profiles, offsets, spans = [], [], [], {}
     for number in estimate.design.order:
         own = form.columns[:, problem.groups[penalised] == number]
@@ -38,8 +40,6 @@ def adapt_kernels(draft: Draft, estimate: Estimate, estimator: Estimator) -> Dra
         spans[number] = slice(start, start + prior.loadings.shape[1])
         columns.append(own @ prior.loadings)
         profiles += prior.profiles
-        # Start generously: a term that another has outbid in the pilot fit may yet do better.
-        edf = estimate.solution.edf[: estimate.design.dense_width][problem.groups >= 0].sum()
         sizes = np.cumsum([len(profile.shape) for profile in prior.profiles])
         for part in np.split(columns[-1], sizes[:-1], axis=1):
             offsets.append(np.full(part.shape[1], _log_variance_for(part, edf / len(sizes))))

@@ -46,7 +46,7 @@ def tune_kernels(blueprint: Blueprint, plans: list[Plan], estimator: Estimator) 
 def _light(plan: Plan) -> Plan:
     """A quicker stand-in for the term, whose penalty is free to suit each candidate."""
     options = {name: value for name, value in plan.options.items() if name != "lam"}
-    if options.get("kernel") == "adaptive":
+    if plan.is_adaptive:
         options["kernel"] = "spline"
     rank = options.get("rank", TUNING_RANK)
     options["rank"] = TUNING_RANK if rank == "full" else min(rank, TUNING_RANK)

@@ -20,7 +20,6 @@ from semifunc.formula.reader import COUNT, RESPONSE, WEIGHTS, Block, Reader, Row
 from semifunc.formula.scalars import Labels, order_levels
 from semifunc.state import Array
 
-SAMPLE_ROWS = 2048
 _CHUNK = 32_768
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -64,6 +65,23 @@ class Method:
 REML = Method("reml")
 
 
+class PenaltyMultiples:
+    """The effect of multiplying one group's penalty by each of `ratios`.
+
+    That is a low-rank update of `W`, diagonal in the eigenvectors of the group's own `block` of it.
+    `shrink` and `update` have a row for each eigenvector and a column for each ratio.
+    """
+
+    def __init__(self, block: Array, ratios: Array) -> None:
+        values, self.vectors, _ = lapack.dsyevd(block)
+        self.values, self.ratios = np.minimum(np.maximum(values, 0.0), 1.0)[:, None], ratios
+        self.shrink = 1 / (1 - self.values + self.values * ratios)
+        self.update = self.shrink * (ratios - 1)
+
+    def log_determinant_change(self) -> Array:
+        return -np.log(self.shrink * self.ratios).sum(axis=0)
+
+
 class Criterion:
     """A method's score as a function of the log penalties of the groups in `searched`."""
 
@@ -116,11 +134,9 @@ class Evaluation:
         score = criterion.method.score(criterion.problem, criterion.n_free, misfit, edf)
         return score + log_determinant if criterion.method.name == "reml" else score
 
-    @property
+    @cached_property
     def inverse(self) -> Array:
-        if not hasattr(self, "_inverse"):
-            self._inverse = self.root.T @ self.root
-        return self._inverse
+        return self.root.T @ self.root
 
     def derivatives(self) -> tuple[Array, Array]:
         criterion, inverse, whitened = self.criterion, self.inverse, self.whitened
@@ -153,25 +169,19 @@ class Evaluation:
         return gradient, hessian
 
     def scan(self, number: int, lower: float, upper: float) -> tuple[float, float]:
-        """The best of a fine grid of one group's ρ, the others fixed, and its score.
-
-        Multiplying one group's penalty by `t` is a low-rank update that is diagonal in the
-        eigenvectors of that group's block of `W`.
-        """
+        """The best of a fine grid of one group's ρ, the others fixed, and its score."""
         own = np.flatnonzero(self.criterion.members[:, number])
         part, here = slice(own[0], own[-1] + 1), self.position[number]
         lowest = max(lower, here - SCAN_REACH)
         places = np.arange(min(upper, here + SCAN_REACH), lowest - 1e-9, -SCAN_STEP)
         ratios = np.exp(places - here)
 
-        values, vectors, _ = lapack.dsyevd(self.inverse[part, part])
-        values = np.minimum(np.maximum(values, 0.0), 1.0)[:, None]
-        reach = self.inverse[:, part] @ vectors
-        along = self.whitened[part] @ vectors
-        shrink = 1 / (1 - values + values * ratios)
-        update = shrink * (ratios - 1)
+        multiples = PenaltyMultiples(self.inverse[part, part], ratios)
+        shrink, update = multiples.shrink, multiples.update
+        reach = self.inverse[:, part] @ multiples.vectors
+        along = self.whitened[part] @ multiples.vectors
         penalised_rss = self.penalised_rss + along**2 @ update
-        edf = self.edf + (row_squares(reach.T) - values[:, 0]) @ update
+        edf = self.edf + (row_squares(reach.T) - multiples.values[:, 0]) @ update
         penalty: Array | float = 0.0
         log_determinant = places
         if self.criterion.method.name == "gcv":
@@ -179,7 +189,7 @@ class Evaluation:
             whitened[part] = 0.0
             penalty = row_squares(whitened.T) + ratios * (along**2 @ shrink**2)
         else:
-            log_determinant = self.log_determinant - np.log(shrink * ratios).sum(axis=0)
+            log_determinant = self.log_determinant + multiples.log_determinant_change()
         scores = self._score(self._misfit(penalised_rss, penalty), edf, log_determinant)
         best = scores.argmin()
         if 0 < best < len(scores) - 1:

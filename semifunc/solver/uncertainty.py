@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from semifunc.linalg import gram_root
+from semifunc.solver.criteria import PenaltyMultiples
 from semifunc.solver.solution import Covariance, Solution
 from semifunc.state import Array
 
@@ -23,15 +24,14 @@ def widened_covariance(solution: Solution, searched: Array, scale: float) -> Cov
     moved, rougher = [root], [root[:, :0]]
     for group in np.flatnonzero(searched) if scale > 0 else ():
         own, penalty = np.flatnonzero(groups == group), solution.penalties[group]
-        # As in the search's scan, a multiple of the penalty is diagonal in this eigenbasis.
+        if not len(own):  # the level block has no dense columns
+            continue
         whitened = root[own] * np.sqrt(penalty)
-        values, vectors = np.linalg.eigh(whitened @ whitened.T)
-        values = np.clip(values, 0, 1)[:, None]
+        multiples = PenaltyMultiples(whitened @ whitened.T, _RATIOS)
+        values, vectors, update = multiples.values, multiples.vectors, multiples.update
         along = solution.coefficients[own] @ vectors * np.sqrt(penalty / scale)
-        shrink = 1 / (1 - values + values * _RATIOS)
-        update = shrink * (_RATIOS - 1)
-        score = along**2 @ update - np.log(shrink * _RATIOS).sum(axis=0)
-        edf = np.where(values < 1 - 1e-14, (1 - values) * shrink, 0)
+        score = along**2 @ update + multiples.log_determinant_change()
+        edf = np.where(values < 1 - 1e-14, (1 - values) * multiples.shrink, 0)
         # The prior density rises as the root of the edf, since the criteria err on the smooth side.
         prior = np.sum(edf * (1 - edf), axis=0) * np.sqrt(edf.sum(axis=0))
         weights = np.exp((score.min() - score) / 2) * prior

@@ -63,6 +63,14 @@ class Plan:
     def get(self, name: str, default: Any = None) -> Any:
         return self.chosen.get(name, self.options.get(name, default))
 
+    @property
+    def is_adaptive(self) -> bool:
+        return self.get("kernel") == "adaptive"
+
+    @property
+    def is_probe(self) -> bool:
+        return self.is_adaptive and self.get("scales") is None
+
     def choose(self, settings: Settings) -> Plan:
         return replace(self, chosen={**self.chosen, **settings})
 
@@ -101,6 +109,7 @@ class Plan:
         term.is_selected = bool({"bandwidth", "degree"} & self.chosen.keys()) or (
             term.nested and "dim" not in self.options
         )
+        term.is_probe = self.is_probe
         return term
 
 

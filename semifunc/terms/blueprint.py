@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from semifunc.data.gaps import CurveSpace
+from semifunc.data.sources import SAMPLE_ROWS
 from semifunc.errors import SemifuncError, suggest
 from semifunc.formula.binder import Binder
 from semifunc.formula.expression import Scope, option_value
 from semifunc.formula.parse import Call, Code, Formula, parse
 from semifunc.formula.reader import RESPONSE, Reader
 from semifunc.formula.safety import as_function
-from semifunc.formula.survey import SAMPLE_ROWS, Survey
+from semifunc.formula.survey import Survey
 from semifunc.formula.tables import Table
 from semifunc.terms import options
 from semifunc.terms.base import MOST_COLUMNS, Plan, Term, Training, term_kinds

@@ -41,12 +41,11 @@ class FunctionalTerm(LinearCurveTerm):
         grid, curves = sample_curves(plan, training)
         offset = cls.learn_offset(plan, curves)
         kernel = kernel_choice.kernel_name(plan)
-        is_probe = kernel == "adaptive" and plan.get("scales") is None
         basis = _basis(plan, grid, kernel)
         full = min(len(grid.points), training.size, basis.size)
         initial = max(8 * training.count**0.1, min(len(grid.points) / 4, 240))
         initial *= 3 if plan.get("order") == 1 else 1  # its spectrum decays slowly
-        rank = full if is_probe else plan.size(initial, full, basis.n_free)
+        rank = full if plan.is_probe else plan.size(initial, full, basis.n_free)
         sweeps = 1 if kernel == "spline" or rank == full else 2
         integrals = Integrals(grid, basis)
         curves = sketch(curves, offset, max(6 * rank, 150))
@@ -65,7 +64,6 @@ class FunctionalTerm(LinearCurveTerm):
             weights=integrals.weights(reduction.loadings),
             basis=basis,
             reduction=reduction,
-            is_probe=is_probe,
             notes=_constant_sum_notes(plan.label, curves)
             if reduction.free_scales[:1].all()
             else [],

@@ -106,7 +106,6 @@ class SmoothTerm(Term):
             period=period,
             rank=rank,
             can_grow=rank < min(full, _most(basis)) and plan.get("scales") is None,
-            is_probe=kernel == "adaptive" and plan.get("scales") is None,
         )
 
     @classmethod
