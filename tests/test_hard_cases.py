@@ -117,3 +117,14 @@ def test_the_variance_of_random_intercepts_comes_from_reml(levels):
     gcv, reml = (sflm("y ~ f(x) + s(z) + re(g)", data, method=name) for name in ("gcv", "reml"))
     assert gcv.lam["re(g)"] == pytest.approx(reml.lam["re(g)"], rel=1e-3)
     assert gcv.lam["s(z)"] != pytest.approx(reml.lam["s(z)"], rel=0.01)
+
+
+@pytest.mark.skipif(pd.__version__ < "3", reason="needs pandas' copy-on-write")
+def test_editing_a_few_long_curves_after_the_fit(monkeypatch):
+    monkeypatch.setattr("semifunc.data.sources.COPY_LIMIT_BYTES", 0)  # read them in place
+    wide = simulate(60, seed=0)
+    data = wide[["y"]].assign(x=semifunc.curves(wide.filter(like="x_").to_numpy()))
+    results = sflm("y ~ f(x)", data)
+    leverage = results.get_influence().hat_matrix_diag
+    data.loc[0, "x"] = data.loc[1, "x"]
+    np.testing.assert_array_equal(results.get_influence().hat_matrix_diag, leverage)

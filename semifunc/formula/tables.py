@@ -40,11 +40,7 @@ class MemoryTable:
         self.rows = reader.evaluate(self._screened)
         self._screened.columns = {}
         # Large curves are read in place. While this copy lives, pandas copies before it writes.
-        self._guard = (
-            self.head.copy(deep=False)
-            if self.head.size > 100_000 or reader.curves and len(self.head) > 5000
-            else None
-        )
+        self._guard = self.head.copy(deep=False) if reader.curves else None
         del self.head, self.weights, self.found
 
     def __getstate__(self) -> dict[str, Any]:
