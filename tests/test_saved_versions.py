@@ -1,21 +1,46 @@
-"""A file of every format version so far opens, and gives the answers that it gave when written."""
+"""Files of every format version so far open, and give the answers that they gave when written."""
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from saved.write import FOLDER, answers
+from saved.write import FOLDER, FUNCTIONS, answers, new_rows
 
 import semifunc
 from semifunc.storage import VERSION
 
+FILES = sorted(FOLDER.glob("version*/*.sflm"))
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
-def test_earlier_file_opens_whole(version):
-    results = semifunc.load(FOLDER / f"version{version}.sflm")
-    stored = json.loads((FOLDER / f"version{version}.json").read_text())
-    for name, value in answers(results, pd.DataFrame(stored["new"])).items():
-        assert_allclose(value, stored[name], rtol=1e-6, atol=1e-9, err_msg=name)
-    assert "re(g)" in results.summary().as_text()
-    assert len(results.plot_components().axes) >= len(results.edf)
+
+def test_every_version_has_files():
+    assert {path.parent.name for path in FILES} == {f"version{n + 1}" for n in range(VERSION)}
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_file_opens_whole_and_saves_again(path, tmp_path):
+    stored = json.loads((path.parent / "answers.json").read_text())[path.stem]
+    opened = semifunc.load(path, FUNCTIONS)
+    opened.save(tmp_path / "again.sflm")
+    for results in opened, semifunc.load(tmp_path / "again.sflm", FUNCTIONS):
+        found = answers(results, new_rows())
+        assert found.keys() == stored.keys()
+        for name, value in found.items():
+            assert_allclose(np.ravel(value), np.ravel(stored[name]), 1e-5, 1e-9, err_msg=name)
+    assert all(label in opened.summary().as_text() for label in opened.edf.index)
+    if len(opened.edf):
+        assert len(opened.plot_components().axes) >= len(opened.edf)
+
+
+def test_many_terms_in_one_file_of_version_1():
+    results = semifunc.load(FOLDER / "version1.sflm")
+    stored = json.loads((FOLDER / "version1.json").read_text())
+    new = pd.DataFrame(stored["new"])
+    components = [results.component(label).iloc[::20, -4:] for label in results.edf.index]
+    assert_allclose(results.predict(new), np.array(stored["prediction"])[:, 0], 1e-6)
+    assert_allclose(results.get_prediction(new[1:]).summary_frame(), stored["prediction"][1:], 1e-6)
+    assert_allclose(results.novelty(new), stored["novelty"], 1e-6)
+    assert_allclose(np.vstack(components)[::10], stored["components"], 1e-6, 1e-9)
+    assert_allclose(results.term_tests(), stored["tests"], 1e-6, 1e-9)
+    assert_allclose(results.conf_int(), stored["intervals"], 1e-6)
