@@ -8,7 +8,9 @@ import importlib
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType, ModuleType
 from typing import Any, TypeVar, cast
 
@@ -41,9 +43,26 @@ def outside_frame() -> tuple[FrameType | None, int]:
     return frame, distance
 
 
+_held: ContextVar[list[str] | None] = ContextVar("semifunc_warnings", default=None)
+
+
 def warn(message: str) -> None:
     """Issue a `SemifuncWarning` that points at the caller's own code."""
-    warnings.warn(message, SemifuncWarning, stacklevel=outside_frame()[1] + 1)
+    if (held := _held.get()) is not None:
+        held.append(message)
+    else:
+        warnings.warn(message, SemifuncWarning, stacklevel=outside_frame()[1] + 1)
+
+
+@contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """Collect this thread's warnings. `warnings.catch_warnings` would swallow other threads'."""
+    held: list[str] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
 
 
 def suggest(name: object, choices: Iterable[object]) -> str:

@@ -98,17 +98,30 @@ def row_squares(matrix: Array) -> Array:
 def cholesky(matrix: Array) -> Array:
     """The lower factor. Raises `LinAlgError` unless the matrix is positive definite."""
     factor, info = lapack.dpotrf(matrix, lower=1)
-    if info:
+    if info or not np.isfinite(factor.trace()):  # OpenBLAS lets NaN through
         raise np.linalg.LinAlgError("not positive definite")
     return factor
 
 
+def checked(values: Array, info: int) -> Array:
+    """The result of a LAPACK routine, unless it reported a failure."""
+    if info:
+        raise np.linalg.LinAlgError(f"LAPACK failed with info {info}")
+    return values
+
+
 def invert_lower(factor: Array) -> Array:
-    return lapack.dtrtri(factor, lower=1)[0] if len(factor) else factor
+    return checked(*lapack.dtrtri(factor, lower=1)) if len(factor) else factor
 
 
 def solve_lower(factor: Array, right: Array) -> Array:
-    return lapack.dtrtrs(factor, right, lower=1)[0] if right.size else right
+    return checked(*lapack.dtrtrs(factor, right, lower=1)) if right.size else right
+
+
+def eigen(matrix: Array) -> tuple[Array, Array]:
+    """The ascending eigenvalues of a symmetric matrix, and its eigenvectors."""
+    values, vectors, info = lapack.dsyevd(matrix)
+    return checked(values, info), vectors
 
 
 def pivoted_cholesky(matrix: Array, tolerance: float) -> tuple[Array, Array]:

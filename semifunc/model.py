@@ -50,6 +50,21 @@ class SFLM:
         variables: Mapping[str, Any] | None = None,
     ) -> SFLM:
         """Read and check the data. The parameters are those of `sflm`."""
+        model = cls._read(formula, data, family, scale, weights, missing, variables)
+        model._table.detach()
+        return model
+
+    @classmethod
+    def _read(
+        cls,
+        formula: str,
+        data: Any,
+        family: Any = None,
+        scale: float | None = None,
+        weights: Any = None,
+        missing: str = "drop",
+        variables: Mapping[str, Any] | None = None,
+    ) -> SFLM:
         check_choice("missing", missing, ("drop", "raise"))
         parsed, distribution = parse_formula(formula), Family.of(family)
         scale = None if scale is None else options.positive("scale", scale)
@@ -186,7 +201,7 @@ def sflm(
     -------
     SFLMResults
     """
-    model = SFLM.from_formula(
+    model = SFLM._read(
         formula,
         data,
         family=family,

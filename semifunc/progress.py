@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,29 +13,36 @@ QUIET_SECONDS = 3.0
 
 
 class _Task:
-    def __init__(self, title: str, unit: str, total: int | None) -> None:
+    def __init__(self, title: str, unit: str | None, total: int | None) -> None:
         self.title, self.unit, self.total = title, unit, total
         self.began = time.monotonic()
         self.done = 0
         self.bar: Any = None
 
-    def advance(self, unit: str) -> None:
+    def advance(self, unit: str | None) -> None:
         self.done += unit == self.unit
-        if self.bar is None and time.monotonic() - self.began > QUIET_SECONDS:
+        if self.bar is None and time.monotonic() - self.began > QUIET_SECONDS and _is_watched():
             from tqdm import tqdm
 
-            self.bar = tqdm(
-                desc=self.title, total=self.total, initial=self.done, unit=self.unit, leave=False
-            )
+            # The number of steps in a fit is not known beforehand, and would tell nobody anything.
+            shown = {"unit": self.unit} if self.unit else {"bar_format": "{desc}: {elapsed}"}
+            self.bar = tqdm(None, self.title, self.total, False, initial=self.done, **shown)
+            self.bar.start_t -= time.monotonic() - self.began
         if self.bar is not None:
             self.bar.update(self.done - self.bar.n)
+
+
+def _is_watched() -> bool:
+    """Whether stderr is a terminal or a notebook's, and not a file."""
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    return in_notebook or getattr(sys.stderr, "isatty", bool)()
 
 
 _current: ContextVar[_Task | None] = ContextVar("semifunc_progress", default=None)
 
 
 @contextmanager
-def task(title: str, unit: str = "step", total: int | None = None) -> Iterator[None]:
+def task(title: str, unit: str | None = None, total: int | None = None) -> Iterator[None]:
     """Track the enclosed work. The outermost task owns the bar."""
     if _current.get() is not None:
         yield
@@ -49,8 +57,8 @@ def task(title: str, unit: str = "step", total: int | None = None) -> Iterator[N
             work.bar.close()
 
 
-def advance(unit: str = "step") -> None:
-    """Record one finished `unit` of work."""
+def advance(unit: str | None = None) -> None:
+    """Record one finished `unit` of work, or only that the work goes on."""
     work = _current.get()
     if work is not None:
         work.advance(unit)

@@ -33,15 +33,23 @@ class _FormulaEstimator(BaseEstimator):
     method: str
     gamma: float
     variables: Mapping[str, Any] | None
+    _columns: pd.Index | None
 
     def _frame(self, X: Any, fitting: bool) -> pd.DataFrame:
-        """A table keeps its names; columns that have none are called x0, x1, ...."""
+        """A table keeps its names. Columns that have none take those of the fit, or x0, x1, ...."""
         unnamed = isinstance(X, pd.DataFrame) and X.columns.equals(pd.RangeIndex(X.shape[1]))
         if (hasattr(X, "columns") or isinstance(X, Mapping)) and not (unnamed or issparse(X)):
             frame = as_frame(X)
             if fitting:
                 validate_data(self, frame, skip_check_array=True)
-            return frame
+                self._columns = frame.columns
+            if self._columns is not None:
+                return frame
+        if fitting:
+            self._columns = None
+        elif self._columns is not None:
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return pd.DataFrame(np.asarray(X), columns=self._columns).infer_objects()
         values = validate_data(
             self, X, reset=fitting, ensure_all_finite="allow-nan", ensure_min_samples=1 + fitting
         )

@@ -44,9 +44,15 @@ _SPECIAL: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "interval": (
         pd.Interval,
         lambda i: [i.left, i.right, i.closed],
-        lambda parts: pd.Interval(*parts),
+        lambda parts: _interval(*parts),
     ),
 }
+
+
+def _interval(left: Any, right: Any, closed: str) -> pd.Interval:
+    """Times are kept with their offsets, which differ across a change of the clocks."""
+    zone = getattr(left, "tz", None)
+    return pd.Interval(left, right if zone is None else right.tz_convert(zone), closed)
 
 
 def write(path: str | os.PathLike[str], content: Any) -> None:

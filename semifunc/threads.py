@@ -19,28 +19,39 @@ from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
 _fits = 0
-_limiter: Any = None
+_earlier: list[int] = []
 
 
 @cache
-def _scipy_blas() -> ThreadpoolController:
-    controller, home = ThreadpoolController(), str(Path(scipy.__file__).resolve().parent)
-    paths = [library.filepath for library in controller.lib_controllers]
-    return controller.select(filepath=[path for path in paths if path.startswith(home)])
+def _scipy_blas() -> list[tuple[Any, Any]]:
+    """The functions that get and set its number of threads.
+
+    They are called directly, because threadpoolctl gives the first thread that sets a limit sole
+    control of every OpenBLAS, and would then ignore the caller's own limits.
+    """
+    home, found = str(Path(scipy.__file__).resolve().parent), []
+    for library in ThreadpoolController().lib_controllers:
+        for prefix in ("scipy_openblas", "openblas") * library.filepath.startswith(home):
+            if setter := getattr(library.dynlib, f"{prefix}_set_num_threads", None):
+                found.append((getattr(library.dynlib, f"{prefix}_get_num_threads"), setter))
+    return found
 
 
 @contextmanager
 def one_pool() -> Iterator[None]:
     """Fits may overlap in threads, so the last to end restores the setting."""
-    global _fits, _limiter
+    global _fits
     with _lock:
         if not _fits:
-            _limiter = _scipy_blas().limit(limits=1)
+            _earlier[:] = [get_threads() for get_threads, _ in _scipy_blas()]
+            for _, set_threads in _scipy_blas():
+                set_threads(1)
         _fits += 1
     try:
         yield
     finally:
         with _lock:
             _fits -= 1
-            if not _fits:
-                _limiter.restore_original_limits()
+            for (get_threads, set_threads), count in zip(_scipy_blas(), _earlier):
+                if not _fits and get_threads() == 1:  # else the caller has set it since
+                    set_threads(count)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
@@ -13,10 +12,11 @@ import pandas as pd
 
 from semifunc import progress
 from semifunc.data.frames import align_to_rows, as_frame, is_dask
-from semifunc.errors import SemifuncError, SemifuncWarning, outside_frame
+from semifunc.errors import SemifuncError, held_warnings, warn
 from semifunc.formula.expression import caller_scope
 from semifunc.model import SFLM, sflm
 from semifunc.state import Array
+from semifunc.terms.blueprint import parse_formula
 
 Folds = list[tuple[Array, Array]]
 _FIT_OPTIONS = ("method", "gamma", "algorithm")
@@ -66,7 +66,7 @@ def cross_validate(
     """
     study = _Study(data, options)
     observed = study.observed(formula)
-    folds = study.folds(cv, groups, observed)
+    folds = study.folds(cv, groups, observed, formula)
     with progress.task("Cross-validating", "fold", len(folds)):
         return study.run(formula, folds, observed)
 
@@ -101,7 +101,7 @@ def compare(
         raise SemifuncError(
             "The formulas have different responses, so their errors cannot be compared."
         )
-    folds, rows = study.folds(cv, groups, observed), []
+    folds, rows = study.folds(cv, groups, observed, next(iter(named.values()))), []
     with progress.task("Comparing", "fold", len(named) * len(folds)):
         for text in named.values():
             whole, held_out = study.fit(text, complete), study.run(text, folds, observed)
@@ -132,11 +132,12 @@ class _Study:
         weights = None if self.weights is None else self.weights.iloc[rows]
         return sflm(formula, self.frame.iloc[rows], weights=weights, **self.options)
 
-    def folds(self, cv: Any, groups: Any, observed: Array) -> Folds:
-        complete = np.flatnonzero(~np.isnan(observed))
-        codes = None
+    def folds(self, cv: Any, groups: Any, observed: Array, formula: str) -> Folds:
+        is_complete = ~np.isnan(observed)
+        complete, codes = np.flatnonzero(is_complete), None
         if groups is not None:
-            codes = align_to_rows(groups, self.frame, "groups").iloc[complete].factorize()[0]
+            groups = align_to_rows(groups, self.frame, "groups")
+            codes = groups.iloc[complete].factorize()[0]
             if codes.min() < 0:
                 raise SemifuncError("groups has missing values.")
         if isinstance(cv, Integral):
@@ -148,14 +149,16 @@ class _Study:
             return [(complete[fold != number], complete[fold == number]) for number in range(cv)]
         try:
             if hasattr(cv, "split") and not isinstance(cv, str):
-                pairs = cv.split(complete[:, None], observed[complete], codes)
-                folds = [(complete[train], complete[test]) for train, test in pairs]
-            else:
-                positions = np.arange(len(observed))
-                folds = [
-                    (np.intersect1d(positions[a], complete), np.intersect1d(positions[b], complete))
-                    for a, b in cv
-                ]
+                # The splitter sees the whole table, as it would in scikit-learn.
+                with held_warnings():
+                    response = self.observed(f"{parse_formula(formula).response.text} ~ 1")
+                response = np.nan_to_num(response, nan=np.nanmin(response) - 1)
+                if groups is not None and groups.hasnans:
+                    groups = groups.factorize(sort=True)[0]
+                cv = cv.split(self.frame, response, None if groups is None else np.asarray(groups))
+            positions = np.arange(len(observed))
+            pairs = [(positions[np.asarray(a)], positions[np.asarray(b)]) for a, b in cv]
+            folds = [(train[is_complete[train]], test[is_complete[test]]) for train, test in pairs]
         except (TypeError, ValueError, IndexError) as error:
             raise SemifuncError(
                 f"cv must be a number, a splitter or pairs of positions: {error}"
@@ -174,23 +177,20 @@ class _Study:
     def run(self, formula: str, folds: Folds, observed: Array) -> CrossValidation:
         sums, counts = np.zeros((2, len(observed)))
         squares = []
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", SemifuncWarning)
-            # Every fold's test rows reach a little past its training range.
-            warnings.filterwarnings("ignore", ".*extrapolations", SemifuncWarning)
+        with held_warnings() as held:
             for number, (train, test) in enumerate(folds):
                 try:
                     predicted = self.fit(formula, train).predict(self.frame.iloc[test]).to_numpy()
                 except SemifuncError as error:
                     raise SemifuncError(f"In fold {number + 1}: {error}") from None
                 test, predicted = test[~np.isnan(predicted)], predicted[~np.isnan(predicted)]
-                sums[test] += predicted
-                counts[test] += 1
+                np.add.at(sums, test, predicted)
+                np.add.at(counts, test, 1)
                 squares.append((predicted - observed[test]) ** 2)
                 progress.advance("fold")
-        level = outside_frame()[1] + 1
-        for message, category in dict.fromkeys((str(w.message), w.category) for w in caught):
-            warnings.warn(message, category, stacklevel=level)
+        for message in dict.fromkeys(held):
+            if "extrapolations" not in message:  # test rows always reach a little further
+                warn(message)
         index = self.frame.index
         return CrossValidation(
             pd.Series(sums / np.where(counts > 0, counts, np.nan), index),

@@ -216,7 +216,8 @@ def test_curves_that_sum_to_zero():
     curves = matrix(data)
     results = sflm("y ~ f(x)", with_curves(data, curves - (curves @ trapezoid(GRID))[:, None]))
     assert "not identified" in results.summary().as_text()
-    assert not np.isfinite(results.component("f(x)").se).any()
+    assert np.isfinite(results.component("f(x)").se).all()
+    assert abs(results.component("f(x)", GRID).estimate @ trapezoid(GRID)) < 1e-9
     assert np.isfinite(results.component("f(x)", deriv=1).se).all()
     results = sflm("y ~ f(x)", with_curves(data, curves - curves.mean(axis=1, keepdims=True)))
     assert "not identified" in results.summary().as_text()

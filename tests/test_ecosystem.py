@@ -91,9 +91,15 @@ def test_progress_shows_only_on_long_work(work, title, monkeypatch, capsys):
     assert capsys.readouterr() == ("", "")
     monkeypatch.setattr(progress, "QUIET_SECONDS", -1)
     work()
+    assert capsys.readouterr() == ("", ""), "stderr is no terminal"
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", None)
+        work()
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    work()
     out, err = capsys.readouterr()
     assert not out
-    assert title in err
+    assert title in err and "step" not in err
     assert title == "Fitting" or "Fitting" not in err
 
 

@@ -159,7 +159,7 @@ def test_boolean_response(family, dtype):
 @pytest.mark.parametrize("unit", ["s", "ns"])
 def test_smooth_of_a_date(zone, unit):
     data = sample().eval("z = floor(365 * z)")
-    days = pd.Timestamp("2021-01-01", tz=zone) + pd.to_timedelta(data.z, unit="D")
+    days = (pd.Timestamp("2021-01-01") + pd.to_timedelta(data.z, unit="D")).dt.tz_localize(zone)
     dated = data.assign(day=days.dt.as_unit(unit))
     results = sflm("y ~ f(x) + s(day)", dated)
     close(results.predict(dated.assign(day=days)), sflm(FORMULA, data).fittedvalues, 1e-5)

@@ -24,10 +24,22 @@ def holds_numeric_lists(dtype: Any) -> bool:
     return name.startswith(("double", "float", "int", "uint"))
 
 
-def holds_structs(dtype: Any) -> bool:
-    """Whether this is a "curve" column that was read with ``dtype_backend="pyarrow"``."""
-    is_struct = isinstance(dtype, pd.ArrowDtype) and dtype.type is dict
-    return is_struct and [field.name for field in dtype.pyarrow_dtype] == _FIELDS
+def as_structs(column: pd.Series) -> Any:
+    """The Arrow array of a "curve" column whose dtype another program has dropped, or None."""
+    if not holds_structs(column):
+        return None
+    import pyarrow as pa
+
+    return pa.chunked_array(pa.array(column, from_pandas=True))
+
+
+def holds_structs(column: pd.Series) -> bool:
+    dtype = column.dtype
+    if isinstance(dtype, pd.ArrowDtype):
+        return dtype.type is dict and [field.name for field in dtype.pyarrow_dtype] == _FIELDS
+    cells = column.values if dtype == np.dtype(object) else ()
+    first = next((cell for cell in cells if cell is not None and cell is not np.nan), None)
+    return isinstance(first, dict) and list(first) == _FIELDS
 
 
 class ArrowRows:
@@ -65,8 +77,8 @@ def to_structs(
     fields = [
         pa.LargeListArray.from_arrays(offsets, points),
         pa.LargeListArray.from_arrays(offsets, values),
-        pa.array([axis for axis, _ in kinds], pa.string()),
-        pa.array([is_own for _, is_own in kinds], pa.bool_()),
+        pa.array([f"{axis} {zone}" if zone else axis for axis, _, zone in kinds], pa.string()),
+        pa.array([is_own for _, is_own, _ in kinds], pa.bool_()),
     ]
     return pa.StructArray.from_arrays(fields, _FIELDS, mask=pa.array(lengths == 0))
 
@@ -74,7 +86,8 @@ def to_structs(
 def from_structs(array: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[Any]]:
     """The inverse of `to_structs`."""
     grids, values, axes, are_own = array.flatten()
-    kinds = list(zip(axes.to_pylist(), are_own.to_pylist()))
+    parts = [(axis or "number").partition(" ") for axis in axes.to_pylist()]
+    kinds = [(axis, own, zone or None) for (axis, _, zone), own in zip(parts, are_own.to_pylist())]
     return _lengths(grids), _flatten(grids), _flatten(values), kinds
 
 

@@ -1,7 +1,6 @@
 """How a grid is expressed.
 
-An axis is "number", "hours" (times of day and durations) or "date" (days since 1970-01-01 in UTC,
-which is matplotlib's convention).
+An axis is "number", "hours" (times of day and durations) or "date" (days since 1970-01-01).
 """
 
 from __future__ import annotations
@@ -14,7 +13,7 @@ import pandas as pd
 
 from semifunc.data.headers import clean
 from semifunc.data.numbers import NUMERIC_KINDS, cast_to_floats, show, to_floats
-from semifunc.data.times import EPOCH, read_times
+from semifunc.data.times import EPOCH, clock_days, compact_dates, read_times
 from semifunc.errors import SemifuncError
 
 
@@ -24,11 +23,12 @@ class Sampling(NamedTuple):
     points: np.ndarray
     axis: str = "number"
     is_own: bool = True
+    zone: str | None = None
+    """The time zone that the dates came in. Their `points` are then in UTC."""
 
     def matches(self, other: Sampling) -> bool:
-        return self is other or (
-            self.axis == other.axis and np.array_equal(self.points, other.points)
-        )
+        alike = (self.axis, self.zone) == (other.axis, other.zone)
+        return self is other or (alike and np.array_equal(self.points, other.points))
 
 
 # The positions that sort a row by its grid, or None if it is sorted already.
@@ -40,7 +40,9 @@ def default_sampling(size: int) -> Sampling:
     return Sampling(read_only(np.linspace(0.0, 1.0, size)), is_own=False)
 
 
-def sort_points(points: np.ndarray, axis: str, what: str) -> tuple[Sampling, Order]:
+def sort_points(
+    points: np.ndarray, axis: str, what: str, zone: str | None = None
+) -> tuple[Sampling, Order]:
     """Check that the points are finite and distinct, and sort them. `what` opens the errors."""
     if not np.isfinite(points).all():
         position = np.argmin(np.isfinite(points))
@@ -50,17 +52,21 @@ def sort_points(points: np.ndarray, axis: str, what: str) -> tuple[Sampling, Ord
     repeated = points[1:][points[1:] == points[:-1]]
     if repeated.size:
         raise SemifuncError(f"{what} repeats the point {format_point(repeated[0], axis)}.")
-    return Sampling(read_only(points), axis), order
+    return Sampling(read_only(points), axis, True, zone if axis == "date" else None), order
 
 
-def sort_headers(points: np.ndarray, axis: str, what: str) -> tuple[Sampling, Order]:
+def sort_headers(
+    points: np.ndarray, axis: str, what: str, zone: str | None = None
+) -> tuple[Sampling, Order]:
     """As `sort_points`, for the points of column headers, which follow meters' conventions."""
     if axis == "number" and _lost_their_colons(points):
         points, axis = points // 100 + points % 100 / 60, "hours"
+    elif axis == "number" and (dates := compact_dates(points)) is not None:
+        points, axis = dates, "date"
     # Meters label each interval by its end, so that a day runs from 00:30 to 00:00.
     if axis == "hours" and len(points) > 2 and points[-1] == 0 and points[-2] < 24:
         points[-1] = 24 * (np.diff(points[:-1]) > 0).all()
-    return sort_points(points, axis, what)
+    return sort_points(points, axis, what, zone)
 
 
 def _lost_their_colons(points: np.ndarray) -> bool:
@@ -79,8 +85,11 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def to_axis(values: Any, name: str = "grid") -> tuple[np.ndarray, str]:
-    """Numbers, dates, times or durations as floats (NaN for missing), and the axis they are on."""
+def to_axis(values: Any, name: str = "grid", zone: str | None = "UTC") -> tuple[np.ndarray, str]:
+    """Numbers, dates, times or durations as floats (NaN for missing), and the axis they are on.
+
+    Times that carry a zone are read on the clock of `zone`, or with None on their own.
+    """
     if isinstance(values, np.ndarray) and values.dtype.kind in NUMERIC_KINDS:
         return cast_to_floats(values), "number"
     column = values if isinstance(values, pd.Series) else pd.Series(values)
@@ -88,8 +97,7 @@ def to_axis(values: Any, name: str = "grid") -> tuple[np.ndarray, str]:
         column = column.dt.to_timestamp()
     kind = column.dtype.kind
     if kind == "M":
-        stamps = pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None)
-        return (stamps.to_numpy() - EPOCH) / np.timedelta64(1, "D"), "date"
+        return clock_days(column, zone), "date"
     if kind == "m":
         return pd.TimedeltaIndex(column).to_numpy() / np.timedelta64(1, "h"), "hours"
     if kind not in NUMERIC_KINDS:
@@ -98,10 +106,10 @@ def to_axis(values: Any, name: str = "grid") -> tuple[np.ndarray, str]:
         axis = _axis_of(cells[np.argmax(present)]) if present.any() else "number"
         if axis != "number":
             points = np.full(len(cells), np.nan)
-            points[present] = _read_objects(cells[present], axis, name)
+            points[present] = _read_objects(cells[present], axis, name, zone)
             return points, axis
         if pd.api.types.infer_dtype(cells[present]) == "string" and (
-            times := _read_text(cells, name)
+            times := _read_text(cells, name, zone)
         ):
             return times
     return to_floats(column, name), "number"
@@ -124,9 +132,9 @@ def _axis_of(cell: object) -> str:
     return "hours" if isinstance(cell, dt.time | dt.timedelta | np.timedelta64) else "number"
 
 
-def _read_text(cells: np.ndarray, name: str) -> tuple[np.ndarray, str] | None:
+def _read_text(cells: np.ndarray, name: str, zone: str | None) -> tuple[np.ndarray, str] | None:
     codes, distinct = pd.factorize(cells)
-    times = read_times([clean(text) for text in distinct])
+    times = read_times([clean(text) for text in distinct], zone)
     if times is None:
         return None
     points, axis = times
@@ -138,16 +146,21 @@ def _read_text(cells: np.ndarray, name: str) -> tuple[np.ndarray, str] | None:
     return np.append(points, np.nan)[codes], axis
 
 
-def _read_objects(cells: np.ndarray, axis: str, name: str) -> np.ndarray:
+def _on_clock(date: Any, zone: str | None) -> Any:
+    if getattr(date, "tzinfo", None) is None:
+        return date.to_timestamp() if isinstance(date, pd.Period) else date
+    return (pd.Timestamp(date).tz_convert(zone) if zone else date).replace(tzinfo=None)
+
+
+def _read_objects(cells: np.ndarray, axis: str, name: str, zone: str | None) -> np.ndarray:
     for cell in cells:
         if _axis_of(cell) != axis:
             raise SemifuncError(
                 f"{name!r} mixes values of different kinds: {show(cells[0])} and {show(cell)}."
             )
     if axis == "date":
-        dates = [cell.to_timestamp() if isinstance(cell, pd.Period) else cell for cell in cells]
         try:
-            return to_axis(pd.to_datetime(dates, utc=True))[0]
+            return clock_days(pd.to_datetime([_on_clock(cell, zone) for cell in cells]), None)
         except pd.errors.OutOfBoundsDatetime as error:
             raise SemifuncError(f"{name!r} holds a date out of range: {error}") from None
     spans = [

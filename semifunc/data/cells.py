@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from semifunc.data.arrow import ArrowRows, holds_lists, holds_numeric_lists, holds_structs
+from semifunc.data.arrow import (
+    ArrowRows,
+    as_structs,
+    holds_lists,
+    holds_numeric_lists,
+    holds_structs,
+)
 from semifunc.data.axis import Order, Sampling, default_sampling
 from semifunc.data.curve import Curve, object_array
 from semifunc.data.curve_array import CurveArray, CurveDtype
@@ -67,15 +73,17 @@ class CellRows:
 def holds_curves(column: pd.Series) -> bool:
     """Whether the cells are curves, going by the dtype or the first cell that is not missing."""
     dtype = column.dtype
+    if isinstance(dtype, CurveDtype) or holds_lists(dtype) or holds_structs(column):
+        return True
     if dtype != np.dtype(object):
-        return isinstance(dtype, CurveDtype) or holds_lists(dtype) or holds_structs(dtype)
+        return False
     return next((length > 0 for length in map(_length, column.values) if length), False)
 
 
 def read_cells(column: pd.Series, name: str, grid: Any = None) -> SharedCurves | RaggedCurves:
     """The column's curves. `grid` replaces their own grids, point by point."""
-    if holds_structs(column.dtype):
-        array = CurveDtype().__from_arrow__(column.array.__arrow_array__())
+    if (structs := as_structs(column)) is not None:
+        array = CurveDtype().__from_arrow__(structs)
         column = pd.Series(array, index=column.index, copy=False)
     if isinstance(column.dtype, CurveDtype):
         source = column.array.to_source(name)

@@ -1,8 +1,4 @@
-"""A frame's columns as a store of rows, without copying them.
-
-This is the one module that reads pandas' blocks. The public ways to select columns either copy
-them all or cost tens of microseconds for each one.
-"""
+"""A frame's columns as a store of rows, without copying them."""
 
 from __future__ import annotations
 
@@ -13,6 +9,7 @@ import pandas as pd
 
 from semifunc.data.numbers import NUMERIC_KINDS, cast_to_floats, to_floats
 from semifunc.data.sources import Rows, Store
+from semifunc.internals import column_blocks
 
 
 class _Columns:
@@ -32,11 +29,9 @@ class _Columns:
 
 def store_columns(frame: pd.DataFrame, positions: np.ndarray) -> Store:
     """The columns at those positions, in that order."""
-    try:
-        manager = frame._mgr
-        blocks, numbers, rows = manager.blocks, manager.blknos, manager.blklocs
-    except AttributeError:
+    if (layout := column_blocks(frame)) is None:
         return _Columns([_convert(frame, position) for position in positions])
+    blocks, numbers, rows = layout
     numbers, rows = numbers[positions], rows[positions]
     first, steps = blocks[numbers[0]].values, rows[1:] - rows[:-1]
     if (

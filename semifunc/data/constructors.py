@@ -16,6 +16,7 @@ from semifunc.data.curve_array import CurveArray
 from semifunc.data.labels import read_headers
 from semifunc.data.numbers import show, to_floats
 from semifunc.data.sources import Store
+from semifunc.data.times import zone_of
 from semifunc.errors import SemifuncError, checks_keywords, suggest
 
 
@@ -126,7 +127,7 @@ def curves_from_long(
             "Drop or average the repeated observations."
         )
     array = CurveArray.from_flat(
-        np.bincount(codes), points, values[order], [(axis, True)] * len(ids)
+        np.bincount(codes), points, values[order], [(axis, True, zone_of(times))] * len(ids)
     )
     return pd.Series(array, index=ids.set_names(subjects.names), name=value, copy=False)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from semifunc.data.axis import Sampling, format_point, read_only
+from semifunc.data.times import local_grid
 
 
 @total_ordering
@@ -22,7 +23,8 @@ class Curve:
     values : ndarray
         Its value at each point, or NaN. ``np.asarray(curve)`` gives the same.
     axis : {"number", "hours", "date"}
-        What the grid counts: plain numbers, hours, or days since 1970-01-01.
+        What the grid counts: plain numbers, hours, or days since 1970-01-01 (in UTC, if the dates
+        had a time zone).
     """
 
     # There is no __iter__ or __getitem__, or pandas would spread one curve over many rows, and
@@ -71,7 +73,10 @@ class Curve:
         shown = [f"{value:.4g}" for value in self._array[:3]]
         if len(self._array) > 3:
             shown[2:] = ["...", f"{self._array[-1]:.4g}"]
-        start, end = (format_point(point, self.axis) for point in self.grid[[0, -1]])
+        ends, zone = self.grid[[0, -1]], self.sampling.zone
+        start, end = (
+            format_point(t, self.axis) for t in (local_grid(ends, zone) if zone else ends)
+        )
         return f"[{' '.join(shown)}] ({len(self._array)} on {start}..{end})"
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import builtins
+import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -55,12 +57,14 @@ class CurveArray(ExtensionArray):
     def __init__(self, data: np.ndarray, sampling: Sampling | None = None) -> None:
         # With a sampling, data is 2-D float64; without, it holds Curve objects and NaN.
         self._data, self._sampling = data, sampling
+        if not len(data) and "dask.dataframe" in sys.modules:  # Dask plans on empty frames
+            _introduce_to_dask()
 
     @classmethod
     def from_flat(
         cls, lengths: np.ndarray, points: np.ndarray, values: np.ndarray, kinds: Sequence[Any]
     ) -> CurveArray:
-        """From rows laid end to end. `kinds` has the `axis` and `is_own` of each row."""
+        """From rows laid end to end. `kinds` has each row's sampling, without its points."""
         present = np.flatnonzero(lengths)
         size = lengths.max(initial=0)
         if (
@@ -108,7 +112,8 @@ class CurveArray(ExtensionArray):
             raise SemifuncError(f"The curves in {name!r} mix grids of {' and '.join(axes)} kinds.")
         observed = ~np.isnan(values)
         offsets = np.append(0, np.cumsum(observed))[np.append(0, np.cumsum(lengths))]
-        return RaggedCurves(offsets, points[observed], values[observed], *axes)
+        axis, _, zone = kinds[int(np.argmax(lengths > 0))] if kinds else ("number", True, None)
+        return RaggedCurves(offsets, points[observed], values[observed], axis, zone)
 
     @classmethod
     def _from_sequence(
@@ -244,6 +249,15 @@ class CurveArray(ExtensionArray):
 
     def _formatter(self, boxed: bool = False) -> Callable[[Any], str]:
         return repr
+
+
+@cache
+def _introduce_to_dask() -> None:
+    """Not on import, which would load Dask for everyone."""
+    from dask.dataframe.extensions import make_array_nonempty
+
+    example = CurveArray(np.ones((2, 2)), Sampling(np.arange(2.0)))
+    make_array_nonempty.register(CurveDtype, lambda dtype: example.copy())
 
 
 def _check_scalar(value: object) -> Curve | float:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from semifunc.data.constructors import curves
 from semifunc.data.numbers import to_floats
 from semifunc.errors import SemifuncError, import_extra, suggest
 from semifunc.state import Array
@@ -32,10 +33,7 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, Mapping):
         if data and all(map(types.is_scalar, data.values())):
             return pd.DataFrame([dict(data)])
-        columns = {
-            name: list(values) if getattr(values, "ndim", 1) == 2 else values
-            for name, values in data.items()
-        }
+        columns = {name: _as_column(values) for name, values in data.items()}
         try:
             return pd.DataFrame(columns)
         except ValueError as error:
@@ -52,14 +50,33 @@ def as_frame(data: Any) -> pd.DataFrame:
     )
 
 
+def _as_column(values: Any) -> Any:
+    """Two dimensions are a curve for each row, whose headers, if it has any, are the grid."""
+    if hasattr(values, "columns"):
+        frame = as_frame(values)
+        if frame.columns.equals(pd.RangeIndex(frame.shape[1])):
+            return pd.Series(list(frame.to_numpy()), frame.index)
+        return curves(frame)
+    return list(values) if getattr(values, "ndim", 1) == 2 else values
+
+
 def _from_arrow(data: Any) -> pd.DataFrame:
     arrow = import_extra("pyarrow", "arrow")
-    table = arrow.table(data)
+    table, changed = arrow.table(data), {}
     for number, field in enumerate(table.schema):
         if arrow.types.is_dictionary(field.type):  # older pyarrow refuses Polars' unsigned codes
             signed = arrow.dictionary(arrow.int32(), field.type.value_type, field.type.ordered)
             table = table.set_column(number, field.name, table[number].cast(signed))
-    return table.to_pandas()
+            # Without a declared order, the dictionary has that of appearance.
+            if not field.type.ordered and not table.schema.pandas_metadata:
+                column = table[number].to_pandas().array
+                changed[field.name] = column.reorder_categories(column.categories.sort_values())
+        elif arrow.types.is_integer(field.type) and table[number].null_count:
+            changed[field.name] = pd.arrays.ArrowExtensionArray(table[number])  # floats merge ids
+    frame = table.to_pandas()
+    for name, column in changed.items():
+        frame[name] = column
+    return frame
 
 
 def column_names(frame: pd.DataFrame) -> pd.Index:
@@ -92,11 +109,13 @@ def get_column(frame: pd.DataFrame, name: str) -> pd.Series:
     if not has_column(frame, name):
         raise SemifuncError(no_column(frame, name))
     column = frame[name]
-    if isinstance(column, pd.Series):
-        return column
-    if column.shape[1] > 1:
-        raise SemifuncError(f"The data has {column.shape[1]} columns named {name!r}; keep one.")
-    return column.iloc[:, 0]
+    if not isinstance(column, pd.Series):
+        if column.shape[1] > 1:
+            raise SemifuncError(f"The data has {column.shape[1]} columns named {name!r}; keep one.")
+        column = column.iloc[:, 0]
+    if hasattr(getattr(column.dtype, "pyarrow_dtype", None), "ordered"):  # an Arrow categorical
+        return column.array.__arrow_array__().to_pandas().set_axis(column.index).rename(name)
+    return column
 
 
 def content_kind(column: pd.Series) -> str:

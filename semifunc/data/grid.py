@@ -31,12 +31,12 @@ def show_range(low: float, high: float, axis: str) -> str:
     return f"{format_point(low, axis)} to {format_point(high, axis)}"
 
 
-def read_domain(domain: Any) -> Array:
-    """`domain=` as rows of (low, high)."""
+def read_domain(domain: Any, zone: str | None) -> Array:
+    """`domain=` as rows of two ends."""
     ends = np.array(domain, dtype=object)
     if ends.ndim not in (1, 2) or ends.shape[-1] != 2 or not ends.size:
         raise SemifuncError("domain= takes an interval (low, high) or a list of intervals.")
-    return np.sort(to_axis(ends.ravel().tolist())[0].reshape(-1, 2), axis=1)
+    return to_axis(ends.ravel().tolist(), "domain", zone)[0].reshape(-1, 2)
 
 
 @dataclass(eq=False)
@@ -47,22 +47,43 @@ class Grid(Plain):
     holes: Array
     axis: str
     period: float | None = None
+    closes: bool = True
+    """Whether the domain includes the step from the last point round to the first."""
+    zone: str | None = "UTC"
+    """The time zone on whose clock dates are read."""
 
     def cut(self, domain: Any) -> Grid:
-        """The points inside the intervals of `domain`, with holes between the intervals."""
-        intervals = read_domain(domain)
-        inside = (self.points >= intervals[:, :1] - self.tolerance) & (
-            self.points <= intervals[:, 1:] + self.tolerance
-        )
-        for (low, high), count in zip(intervals, inside.sum(axis=1)):
+        """The points inside the intervals of `domain`, with holes between the intervals.
+
+        On a cycle, or over the hours of a day, an interval may run past the end and on from the
+        start. Elsewhere the order of its ends does not matter.
+        """
+        intervals, span = read_domain(domain, self.zone), np.ptp(self.points)
+        cycle = self.period or (24.0 if self.axis == "hours" else 0.0)
+        cycle *= span <= cycle and self.axis != "date"
+        low, high = (intervals if cycle else np.sort(intervals, axis=1)).T[:, :, None]
+        beyond = np.maximum(self.points[0] - low, high - self.points[-1]) > 1.5 * self.steps.max()
+        wraps = (high < low) | (beyond & bool(self.period))
+        high = high + cycle * (high < low)
+
+        def covers(points: Array, turn: Array | float) -> Array:
+            turns = np.array([-1, 0, 1])[:, None, None] * turn + points
+            return np.any((turns >= low - self.tolerance) & (turns <= high + self.tolerance), 0)
+
+        inside = covers(self.points, cycle * wraps)
+        for (low_end, high_end), count in zip(intervals, inside.sum(axis=1)):
             if count < 2:
                 raise SemifuncError(
-                    f"The domain {show_range(low, high, self.axis)} holds fewer than two points "
-                    f"of the curve, which runs from {self.describe()}."
+                    f"The domain {show_range(low_end, high_end, self.axis)} holds fewer than two "
+                    f"points of the curve, which runs from {self.describe()}."
                 )
-        joined = (inside[:, 1:] & inside[:, :-1]).any(axis=0) & ~self.holes
-        kept = np.flatnonzero(inside.any(axis=0))
-        return Grid(self.points[kept], ~joined[kept[:-1]], self.axis, self.period)
+        after = np.append(self.points[1:], self.points[0] + cycle)
+        middles = covers((self.points + after) / 2, cycle)
+        joined = (inside & np.roll(inside, -1, axis=1) & middles).any(axis=0)
+        kept, closes = np.flatnonzero(inside.any(axis=0)), bool(joined[-1] or not cycle)
+        holes = (~joined[:-1] | self.holes)[kept[:-1]]
+        period = cycle if wraps.any() and cycle else self.period
+        return Grid(self.points[kept], holes, self.axis, period, closes, self.zone)
 
     @cached_property
     def tolerance(self) -> float:
@@ -74,12 +95,17 @@ class Grid(Plain):
         return np.where(self.holes, 0.0, np.diff(self.points))
 
     @cached_property
+    def spacing(self) -> Array:
+        """Each point's longer step to a neighbour."""
+        return np.maximum(np.append(self.steps, 0.0), np.append(0.0, self.steps))
+
+    @cached_property
     def weights(self) -> Array:
         """Trapezoid weights. A grid that goes round its period is closed into a circle."""
         closing = 0.0
-        if self.period is not None:
+        if self.period is not None and self.closes:
             rest = self.period - (self.points[-1] - self.points[0])
-            if 0 < rest <= HOLE_RATIO * max(self.steps[0], self.steps[-1]):
+            if 0 < rest <= HOLE_RATIO * max(*self.steps[:2], *self.steps[-2:]):
                 closing = rest
         sides = np.concatenate([[closing], self.steps, [closing]])
         return (sides[:-1] + sides[1:]) / 2
@@ -90,9 +116,9 @@ class Grid(Plain):
         breaks = np.flatnonzero(self.holes)
         return np.column_stack([np.append(0, breaks + 1), np.append(breaks, len(self.points) - 1)])
 
-    def contains(self, points: Array) -> Array:
-        ends = self.points[self.segments]
-        low, high = ends[:, :1] - self.tolerance, ends[:, 1:] + self.tolerance
+    def contains(self, points: Array, slack: Array | float = 0.0) -> Array:
+        ends, slack = self.points[self.segments], slack + self.tolerance
+        low, high = ends[:, :1] - slack, ends[:, 1:] + slack
         return np.any((points >= low) & (points <= high), axis=0)
 
     def mesh(self, count: int = 200) -> Array:
@@ -117,6 +143,9 @@ class Grid(Plain):
         powers = (offsets / reach)[:, None, :] ** np.arange(width)[:, None]
         stencils = np.linalg.inv(powers)[:, :, order] * math.factorial(order) / reach**order
         return Banded(first, stencils.T, len(self.points))
+
+    def show(self, place: int) -> str:
+        return format_point(self.points[place], self.axis)
 
     def describe(self) -> str:
         ranges = (show_range(low, high, self.axis) for low, high in self.points[self.segments])

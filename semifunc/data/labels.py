@@ -12,7 +12,7 @@ import pandas as pd
 
 from semifunc.data.axis import Order, Sampling, sort_headers, sort_points, to_axis
 from semifunc.data.headers import clean, find_columns, guess_names
-from semifunc.data.times import read_times
+from semifunc.data.times import read_times, zone_of
 from semifunc.errors import SemifuncError
 
 _EXCEL_MIDNIGHT = dt.datetime(1900, 1, 1)
@@ -25,7 +25,7 @@ def read_grid(grid: Any, what: str) -> tuple[Sampling, Order]:
         grid = pd.Series(grid) if ordered and getattr(grid, "ndim", 1) == 1 else None
     if grid is None or grid.ndim != 1 or (grid.dtype == object and any(map(np.ndim, grid))):
         raise SemifuncError(f"{what} must be a one-dimensional array with one value a point.")
-    return sort_points(*to_axis(grid, "grid"), what)
+    return sort_points(*to_axis(grid, "grid"), what, zone_of(grid))
 
 
 def read_headers(headers: Sequence[Any], what: str) -> tuple[Sampling, Order]:
@@ -36,12 +36,14 @@ def read_headers(headers: Sequence[Any], what: str) -> tuple[Sampling, Order]:
         isinstance(header, str | tuple) for header in headers
     ):
         points, axis = to_axis(list(headers), "headers")
-        return (sort_headers if axis == "number" else sort_points)(points, axis, what)
+        return (sort_headers if axis == "number" else sort_points)(
+            points, axis, what, zone_of(headers)
+        )
     texts = [clean(str(header)) for header in headers]
     points, axis = read_times(texts) or (_read_numbers(texts), "number")
     if (unread := np.isnan(points)).any():
         raise _not_a_point(texts[unread.argmax()], texts[unread.argmin()])
-    return sort_headers(points, axis, what)
+    return sort_headers(points, axis, what, zone_of(texts))
 
 
 def _as_clock(header: object) -> object:

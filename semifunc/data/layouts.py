@@ -17,6 +17,7 @@ from semifunc.data.frames import misread_hint
 from semifunc.data.headers import MIN_COLUMNS, clean, find_columns, guess_names
 from semifunc.data.labels import read_headers
 from semifunc.data.sources import RaggedCurves, SharedCurves
+from semifunc.data.times import read_times, zone_of
 from semifunc.errors import SemifuncError, suggest
 
 _Headers = tuple[Any, ...]
@@ -91,11 +92,32 @@ def _named(headers: _Headers, name: str) -> tuple[int, ...]:
 @lru_cache(maxsize=64)
 def _wide(headers: _Headers, name: str) -> tuple[np.ndarray, Sampling] | None:
     """The positions of a wide curve's columns, by ascending header, and its grid."""
-    found = find_columns(headers, name) if name else None
-    if found is None:
+    if timed := _timed(headers, name):
+        positions, points, axis, zone = timed
+    elif found := (find_columns(headers, name) if name else None):
+        (positions, points), axis, zone = found, "number", None
+    else:
         return None
-    sampling, order = sort_headers(found[1], "number", f"The grid of {name!r}")
-    return np.array(found[0])[slice(None) if order is None else order], sampling
+    sampling, order = sort_headers(points, axis, f"The grid of {name!r}", zone)
+    return np.array(positions)[slice(None) if order is None else order], sampling
+
+
+def _timed(headers: _Headers, name: str) -> tuple[list[int], np.ndarray, str, str | None] | None:
+    """The headers that are the name, a separator and a date, if there are enough of them."""
+    pattern = re.compile(re.escape(name) + r"[\W_]?(\d+(?:[-/._]\d+[-/._]\d|[-/]\d\d$).*)")
+    matches = {i: pattern.fullmatch(clean(str(header))) for i, header in enumerate(headers)}
+    texts = {position: match[1] for position, match in matches.items() if match and name}
+    times = read_times(list(texts.values())) if len(texts) >= MIN_COLUMNS else None
+    if times is None or np.isnan(times[0]).any():
+        return None
+    return list(texts), *times, zone_of(texts.values())
+
+
+def check_whole_name(frame: pd.DataFrame, name: str) -> None:
+    """Refuse `f(x_2020)` for `x_2020.11.25`, which would read month and day as one number."""
+    stem = re.sub(r"[\W_]*(19|20)\d\d([-/._]\d\d)?$", "", name)
+    if stem != name and not _named(_headers(frame), name) and _timed(_headers(frame), stem):
+        raise SemifuncError(f"The headers after {stem!r} are dates. Name the curve {stem!r}.")
 
 
 def _wide_names(headers: _Headers, limit: int = 50) -> list[str]:

@@ -53,6 +53,11 @@ def show(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
+def show_rows(labels: pd.Index) -> str:
+    listed = ", ".join(map(show, labels[:5])) + " and others" * (len(labels) > 5)
+    return f"row{'s' * (len(labels) > 1)} {listed}"
+
+
 def _read_cell(cell: object) -> float | None:
     if isinstance(cell, str):
         text = cell.strip().replace("\N{MINUS SIGN}", "-") or "nan"

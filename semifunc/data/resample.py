@@ -6,12 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from semifunc.data.axis import Sampling
 from semifunc.data.grid import HOLE_RATIO, Grid, find_holes, show_range
 from semifunc.data.sources import RaggedCurves, SharedCurves
 from semifunc.errors import SemifuncError
 from semifunc.state import Array
 
 Curves = SharedCurves | RaggedCurves
+
+MOST_BRIDGED_STEPS = 2.5
+"""A straight line stands in for this many steps of the model's grid. Longer ones are gaps."""
 
 
 @dataclass
@@ -80,14 +84,65 @@ def check_covers(name: str, curves: Curves, grid: Grid) -> None:
             )
         return
     offered = Grid(points, find_holes(points) & shared, curves.axis)
-    offered.tolerance = grid.tolerance
-    if not offered.contains(grid.points).all():
-        low, high = max(points[0], grid.points[0]), min(points[-1], grid.points[-1])
-        raise SemifuncError(
-            f"The new curves {name!r} run from {offered.describe()}, which does not cover the "
-            f"model's domain, {grid.describe()}. Refit with domain=, for example within "
-            f"{show_range(low, high, grid.axis)}."
+    if offered.contains(grid.points, grid.spacing / 2).all():
+        return
+    low, high = max(points[0], grid.points[0]), min(points[-1], grid.points[-1])
+    advice = f"Refit with domain=, for example within {show_range(low, high, grid.axis)}."
+    if high - low < 0.1 * np.ptp(grid.points):
+        advice = _other_units(points[[0, -1]], grid.points[[0, -1]], grid.axis)
+    raise SemifuncError(
+        f"The new curves {name!r} run from {offered.describe()}, which does not cover the "
+        f"model's domain, {grid.describe()}. {advice}"
+    )
+
+
+def _other_units(ends: Array, wanted: Array, axis: str) -> str:
+    """Advice for a grid that hardly meets the model's."""
+    if axis == "date":
+        return (
+            "To compare curves of different dates, give each the time since its start as its grid."
         )
+    factors = [10.0**power for power in range(-9, 10) if power]
+    factors += [base**sign for base in (24, 60, 1440, 3600) for sign in (1, -1)]
+    guesses = {f"{factor:g} * t": ends * factor for factor in factors}
+    if ends[0] > 0:  # wavelengths and wavenumbers
+        guesses |= {f"{factor:g} / t": factor / ends[::-1] for factor in (1e4, 1e7)}
+    misses = {
+        text: np.abs(guess - wanted).max() / np.ptp(wanted) for text, guess in guesses.items()
+    }
+    best = min(misses, key=misses.__getitem__)
+    grid = best if misses[best] < 0.5 else "..."
+    return f"If their grid t is in other units, convert it: semifunc.curves(values, grid={grid})."
+
+
+def merge_twins(curves: Curves) -> Curves:
+    """One point for each close pair that no row has both of, as when exports round differently."""
+    shared = isinstance(curves, SharedCurves)
+    points = curves.points if shared else np.unique(curves.points)
+    steps = np.diff(points)
+    if len(steps) < 4 or 2 * steps.min() > steps.max():
+        return curves
+    close = steps < np.minimum(np.append(np.inf, steps[:-1]), np.append(steps[1:], np.inf)) / 2
+    if close.sum() < max(2, len(points) / 20):
+        return curves
+    if isinstance(curves, SharedCurves):
+        if not np.isnan(curves.rows(slice(64))).any():
+            return curves
+        values = curves.rows(slice(None))
+        row, column = np.nonzero(~np.isnan(values))
+    else:
+        row = np.repeat(np.arange(len(curves)), np.diff(curves.offsets))
+        column = np.searchsorted(points, curves.points)
+    together = column[:-1][(np.diff(column) == 1) & (np.diff(row) == 0)]
+    merged = np.append(0, np.cumsum(~close))
+    if close[together].any() or len(row) < 0.7 * len(np.unique(row)) * merged[-1]:
+        return curves
+    grid = np.bincount(merged, points) / np.bincount(merged)
+    if isinstance(curves, RaggedCurves):
+        return curves.moved(grid[merged[column]], curves.axis)
+    joined = np.full((len(values), len(grid)), np.nan)
+    joined[row, merged[column]] = values[row, column]
+    return SharedCurves(joined, Sampling(grid, curves.axis))
 
 
 def _nearest(points: Array, targets: Array, tolerance: float) -> tuple[Array, Array]:
@@ -96,16 +151,29 @@ def _nearest(points: Array, targets: Array, tolerance: float) -> tuple[Array, Ar
     return index, np.abs(points[index] - targets) <= tolerance
 
 
+@dataclass
 class OnGrid:
     """A view of curves on `grid`, with NaN where they were not observed."""
 
-    def __init__(self, curves: Curves, grid: Grid, interpolate: bool) -> None:
-        self.curves, self.grid, self.interpolate = curves, grid, interpolate
+    curves: Curves
+    grid: Grid
+    ragged: bool
+    """Whether the training rows had grids of their own."""
+    interpolate: bool
+    joins_all: bool
+    """Whether straight lines bridge even long steps."""
+    limits: list[float]
 
     def rows(self, which: slice | Array) -> Array:
         if isinstance(self.curves, SharedCurves):
-            return self._from_shared(self.curves.grid, self.curves.rows(which))
+            return self._from_shared(self.curves.grid, self._fenced(self.curves.rows(which)))
         return self._from_ragged(self.curves, which)
+
+    def _fenced(self, values: Array) -> Array:
+        low, high = self.limits
+        if low == -np.inf and high == np.inf:
+            return values
+        return np.where(((values < low) | (values > high)) & np.isfinite(values), np.nan, values)
 
     def _from_shared(self, points: Array, values: Array) -> Array:
         target = self.grid.points
@@ -113,13 +181,28 @@ class OnGrid:
             return values
         index, exact = _nearest(points, target, self.grid.tolerance)
         moved = values[:, index]
-        between = ~exact & (target > points[0]) & (target < points[-1])
         moved[:, ~exact] = np.nan
-        if between.any() and (self.interpolate or exact.sum() < len(points)):
-            right = index[between]
+        if len(points) > 1 and (self.interpolate or exact.sum() < len(points)):
+            ends = np.arange(len(points)) == 0
+            ends[1:] = find_holes(points) & (
+                not self.ragged
+            )  # each stretch continues its own last step
+            right = np.clip(index, 1, len(points) - 1)
+            nearer_left = target - points[right - 1] < points[right] - target
+            right = np.clip(right + ends[right] * np.where(nearer_left, -1, 1), 1, len(points) - 1)
+            between = ~exact & self._is_near(target, points[right - 1], points[right], slice(None))
+            between &= (not self.ragged) | ((target > points[0]) & (target < points[-1]))
+            right = right[between]
             share = (target[between] - points[right - 1]) / (points[right] - points[right - 1])
             moved[:, between] = values[:, right - 1] * (1 - share) + values[:, right] * share
         return moved
+
+    def _is_near(self, at: Array, left: Array, right: Array, column: slice | Array) -> Array:
+        """Whether the line through two observed points may stand in for the curve at `at`."""
+        spacing = self.grid.spacing[column]
+        short = self.joins_all | (right - left <= MOST_BRIDGED_STEPS * spacing)
+        beside = np.minimum(np.abs(at - left), np.abs(at - right)) <= spacing / 2
+        return beside | (short & (at > left) & (at < right))
 
     def _from_ragged(self, curves: RaggedCurves, which: slice | Array) -> Array:
         target, tolerance = self.grid.points, self.grid.tolerance
@@ -131,7 +214,7 @@ class OnGrid:
         firsts = np.cumsum(lengths) - lengths
         row = np.repeat(np.arange(len(starts)), lengths)
         flat = np.arange(len(row)) + (starts - firsts)[row]
-        points, values = curves.points[flat], curves.values[flat]
+        points, values = curves.points[flat], self._fenced(curves.values[flat])
         column, exact = _nearest(target, points, tolerance)
         stray = np.bincount(row, ~exact & self.grid.contains(points), len(starts)) > 0
         if self.interpolate or stray.any():
@@ -143,6 +226,8 @@ class OnGrid:
             right = (passed + firsts[:, None])[inner]
             at = np.broadcast_to(target, moved.shape)[inner]
             share = (at - points[right - 1]) / (points[right] - points[right - 1])
-            moved[inner] = values[right - 1] * (1 - share) + values[right] * share
+            near = self._is_near(at, points[right - 1], points[right], np.nonzero(inner)[1])
+            line = values[right - 1] * (1 - share) + values[right] * share
+            moved[inner] = np.where(near, line, np.nan)
         moved[row[exact], column[exact]] = values[exact]
         return moved

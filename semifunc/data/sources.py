@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -29,7 +30,7 @@ class SharedCurves:
     """Curves on one strictly ascending `grid`. `order` sorts the store's columns to match it."""
 
     def __init__(self, store: Store, sampling: Sampling, order: Order = None) -> None:
-        self.grid, self.axis, self.has_own_grid = sampling
+        self.grid, self.axis, self.has_own_grid, self.zone = sampling
         self._store, self._order = store, order
         if 8 * len(store) * len(self.grid) <= COPY_LIMIT_BYTES:
             values = self.rows(slice(None))
@@ -43,6 +44,21 @@ class SharedCurves:
 
     def __len__(self) -> int:
         return len(self._store)
+
+    @property
+    def points(self) -> np.ndarray:
+        return self.grid
+
+    def moved(self, points: np.ndarray, axis: str) -> SharedCurves:
+        """The same values at other points."""
+        other = copy.copy(self)
+        other.grid, other.axis, other.zone = points, axis, None
+        return other
+
+    def detach(self) -> None:
+        """Stop reading the caller's memory."""
+        if 8 * len(self) * len(self.grid) > COPY_LIMIT_BYTES:
+            self._store, self._order = read_only(np.array(self.rows(slice(None)))), None
 
     def rows(self, which: Rows) -> np.ndarray:
         """Those rows as float64, with NaN for missing points. The result may be read-only."""
@@ -63,6 +79,14 @@ class RaggedCurves:
     points: np.ndarray
     values: np.ndarray
     axis: str = "number"
+    zone: str | None = None
+
+    def moved(self, points: np.ndarray, axis: str) -> RaggedCurves:
+        """The same values at other points."""
+        return RaggedCurves(self.offsets, points, self.values, axis)
+
+    def detach(self) -> None:
+        """They are a copy from the start."""
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -1,8 +1,9 @@
-"""Times of day and dates that are written as text."""
+"""Times of day and dates: written as text or as digits, and on the clocks of time zones."""
 
 from __future__ import annotations
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from semifunc.data.numbers import show
 from semifunc.errors import SemifuncError
 
 EPOCH = np.datetime64("1970-01-01")
+_COMPACT = ("%Y%m%d", "%Y%m", "%y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y.%m")
+_OFFSET = re.compile(r"(?<=:\d\d)([\d.]*) ?(Z|UTC|[-+]\d\d(?::?\d\d)?)$")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIME = r"(?:[ T]\d\d?:\d\d[\d:.]* ?(?:[ap]m|Z|UTC|[-+][\d:]+)?)?"
 # Each pattern's groups are a common prefix and the point.
@@ -19,14 +22,84 @@ _CLOCK, _R_CLOCK, _PLAIN_DATE, _YEAR_LAST = (
     for pattern in (
         r"(\D*?)(-?\d+:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?(?: ?[ap]m)?|\d\d? ?[ap]m)",
         r"(X)([0-2]\d\.(?:00|15|30|45)(?:\.00)?)",
-        rf"(\D*?)((?:\d{{4}}(?:[-/.]\d\d?[-/.]\d\d?|[-/]\d\d|-?Q[1-4])"
+        rf"(\D*?)((?:\d{{4}}(?:[-/._]\d\d?[-/._]\d\d?|[-/]\d\d|-?Q[1-4])"
         rf"|(?:\d\d?[- ])?{_MONTH}[- ](?:\d\d?,? )?\d{{4}}){_TIME})",
         rf"(\D*?)(\d\d?[-/.]\d\d?[-/.](?:\d\d){{1,2}}{_TIME})",
     )
 )
 
 
-def read_times(texts: list[str]) -> tuple[np.ndarray, str] | None:
+def zone_of(values: Any) -> str | None:
+    """The name of the time zone that these times carry, if they carry one."""
+    first = next((value for value in values if not pd.isna(value)), None)
+    if isinstance(first, str):
+        found = _OFFSET.search(first.strip())
+        return None if found is None else str(pd.Timestamp(f"2000-01-01 00:00{found[2]}").tz)
+    zone = getattr(first, "tzinfo", None) if hasattr(first, "year") else None
+    if zone is None:
+        return None
+    # Zones of dateutil and pytz print as their class.
+    named = re.search(r"zoneinfo/(.+)'\)$", str(zone))
+    if named or "(" not in str(zone):
+        return named[1] if named else str(zone)
+    return str(pd.Timestamp(first.isoformat()).tz)
+
+
+def clock_days(stamps: Any, zone: str | None) -> np.ndarray:
+    """Days since 1970 on the clock of `zone`, or on the times' own. Naive times are on it already."""
+    stamps = pd.DatetimeIndex(stamps)
+    if stamps.tz is not None:
+        stamps = (stamps.tz_convert(zone) if zone else stamps).tz_localize(None)
+    return (stamps.to_numpy() - EPOCH) / np.timedelta64(1, "D")
+
+
+def to_stamps(days: np.ndarray) -> pd.DatetimeIndex:
+    return pd.to_datetime(days * 86_400, unit="s").round("us")
+
+
+def local_grid(days: np.ndarray, zone: str) -> np.ndarray:
+    """A grid in UTC on the clock of `zone`. An hour that repeats runs at half speed, to ascend."""
+    stamps = to_stamps(days).tz_localize("UTC").tz_convert(zone)
+    clock = stamps.tz_localize(None)
+    first, second = (clock.tz_localize(zone, np.full(len(days), dst)) for dst in (True, False))
+    if zone == "UTC" or (first == second).all():
+        return days + (clock - stamps.tz_convert(None)) / pd.Timedelta(days=1)
+    local, hour = clock_days(clock, None), clock_days(clock.floor("h"), None)
+    later = (stamps > first) | (stamps > second)
+    return np.where(first == second, local, (local + hour + later / 24) / 2)
+
+
+def compact_dates(points: np.ndarray) -> np.ndarray | None:
+    """The dates that numbers such as 20201125 spell, or None if they are plain numbers."""
+    if not 1900 < points.min() <= points.max() < 1e14:
+        return None
+    uneven = np.ptp(np.diff(np.sort(points))) > 1e-6 if len(points) > 2 else False
+    whole = not (points % 1).any()
+    texts = [f"{point:.0f}" if whole else f"{point:.2f}" for point in points]
+    for layout in _COMPACT:
+        width = len(f"{pd.Timestamp(0):{layout}}")
+        if set(map(len, texts)) != {width} or whole == ("." in layout):
+            continue
+        stamps = pd.to_datetime(texts, format=layout, errors="coerce")
+        if stamps.hasnans or not 1900 < stamps.year.min() <= stamps.year.max() < 2100:
+            continue
+        days = clock_days(stamps, None)
+        # Short numbers are dates only where a calendar explains their jumps.
+        if width >= 8 or (uneven and np.ptp(np.diff(np.sort(days))) <= 3):
+            return days
+    texts = [text.zfill(8) for text in texts]
+    if whole and uneven and all(re.fullmatch(r"[0-3]\d[0-3]\d(19|20)\d\d", t) for t in texts):
+        return _settle_dates([f"{text[:2]}/{text[2:4]}/{text[4:]}" for text in texts], None)
+    return None
+
+
+def as_digits(days: np.ndarray, near: float) -> np.ndarray:
+    """The inverse of `compact_dates`, in the layout that comes closest to the number `near`."""
+    spellings = [np.array(to_stamps(days).strftime(layout), float) for layout in _COMPACT]
+    return min(spellings, key=lambda numbers: abs(numbers[0] - near))
+
+
+def read_times(texts: list[str], zone: str | None = "UTC") -> tuple[np.ndarray, str] | None:
     """Times of day or dates, if that is what most of the texts are. The others are NaN."""
     for pattern in (_CLOCK, _R_CLOCK, _PLAIN_DATE, _YEAR_LAST):
         matches = [match for match in map(pattern.fullmatch, texts) if match]
@@ -42,7 +115,8 @@ def read_times(texts: list[str]) -> tuple[np.ndarray, str] | None:
         if pattern in (_CLOCK, _R_CLOCK):
             read, axis = np.array([_hours(text.lower()) for text in bare]), "hours"
         else:
-            read, axis = (_read_dates if pattern is _PLAIN_DATE else _settle_dates)(bare), "date"
+            reader = _read_dates if pattern is _PLAIN_DATE else _settle_dates
+            read, axis = reader([text.replace("_", "-") for text in bare], zone), "date"
         by_text = dict(zip(points, read))
         return np.array([by_text.get(text, np.nan) for text in texts]), axis
     return None
@@ -56,21 +130,25 @@ def _hours(clock: str) -> float:
     return (-seconds if clock.startswith("-") else seconds) / 3600
 
 
-def _read_dates(texts: list[str]) -> np.ndarray:
-    stamps = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce").tz_localize(None)
-    days = (stamps.to_numpy() - EPOCH) / np.timedelta64(1, "D")
+def _read_dates(texts: list[str], zone: str | None) -> np.ndarray:
+    clocks = [_OFFSET.sub(r"\1", text) for text in texts]
+    days = clock_days(pd.to_datetime(clocks, format="mixed", errors="coerce"), None)
+    if zone and clocks != texts:
+        stamps = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
+        days = np.where(np.equal(clocks, texts), days, clock_days(stamps, zone))
     if np.isnan(days).any():
         raise SemifuncError(f"{show(texts[np.argmax(np.isnan(days))])} is not a date.")
     return days
 
 
-def _settle_dates(texts: list[str]) -> np.ndarray:
+def _settle_dates(texts: list[str], zone: str | None) -> np.ndarray:
     """Dates such as 01/02/2024, if only one of day-first and month-first can be meant."""
     parts = [re.split(r"[-/.]", text, maxsplit=2) for text in texts]
     readings = []
     for month in (0, 1):
         if all(int(part[month]) <= 12 for part in parts):
-            readings.append(_read_dates([f"{p[month]}/{p[1 - month]}/{p[2]}" for p in parts]))
+            dates = [f"{part[month]}/{part[1 - month]}/{part[2]}" for part in parts]
+            readings.append(_read_dates(dates, zone))
     if len(readings) == 1 or (readings and np.array_equal(readings[0], readings[1])):
         return readings[0]
     example = next((text for text, p in zip(texts, parts) if int(p[0]) != int(p[1])), texts[0])

@@ -14,7 +14,7 @@ from semifunc.terms.base import Training
 def collect_notes(estimate: Estimate, training: Training) -> list[str]:
     """The notes for the summary. Those that call for action are also issued as warnings."""
     survey, design = training.survey, estimate.design
-    urgent = []
+    urgent = [*training.notes]
     if estimate.separated:
         urgent.append(
             "The data are separated: some rows can be predicted with certainty, so the likelihood "

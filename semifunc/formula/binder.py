@@ -6,16 +6,21 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from semifunc.data.far import cell_limits
 from semifunc.data.frames import has_column
-from semifunc.data.layouts import is_curve, read_curve
+from semifunc.data.layouts import check_whole_name, is_curve, read_curve
+from semifunc.data.numbers import show_rows
 from semifunc.data.resample import Coverage
+from semifunc.data.times import zone_of
 from semifunc.errors import SemifuncError
-from semifunc.formula.curves import CurveVariable
+from semifunc.formula.curves import CurveVariable, as_observed
 from semifunc.formula.expression import Expression, Scope, quoted_name
 from semifunc.formula.parse import Code
 from semifunc.formula.reader import RESPONSE, Reader
+from semifunc.formula.sample import Oddness
 from semifunc.formula.scalars import ScalarVariable
 from semifunc.formula.survey import Survey
 from semifunc.formula.tables import Table
@@ -30,6 +35,7 @@ class Binder:
         self.table, self.scope = table, scope
         self.reader = Reader({}, {}, missing)
         self.codes: dict[str, Code] = {}
+        self.notes: list[str] = []
 
     def names_curve(self, code: Code) -> bool:
         name = quoted_name(code.text)
@@ -65,26 +71,30 @@ class Binder:
         key = f"curve: {name}" + (f" {len(self.reader.curves)}" if options else "")
         if key not in self.reader.curves:
             with code.blamed():
-                curves = self.table.found[key] = read_curve(head, name, options.get("grid"))
+                check_whole_name(head, name)
+                curves = read_curve(head, name, options.get("grid"))
+                zone = curves.zone if "grid" not in options else zone_of(options["grid"])
+                curves = self.table.found[key] = as_observed(curves, zone)
                 own_grid = _has_own_grid(head, name, curves, "grid" in options)
                 coverage = Coverage.of(curves)
                 if not self.table.in_memory and has_column(head, name):
-                    survey = functools.partial(_coverage, name, options.get("grid"))
+                    survey = functools.partial(_coverage, name, options.get("grid"), zone)
                     coverage = self.table.over_frames(survey)
                 self.reader.curves[key] = CurveVariable.create(
-                    name, curves, coverage, options, own_grid
+                    name, curves, coverage, options, own_grid, zone
                 )
         return key
 
     def finish(self, sample_size: int) -> Survey:
         """Read the data, and settle each variable's kind and levels."""
-        columns = self.table.complete_columns(self.reader)
-        if all(map(len, columns.values())):
-            for key, variable in self.reader.scalars.items():
-                with self.codes[key].blamed():
-                    variable.settle(columns)
-        self.table.attach(self.reader)
-        survey = self.table.over_rows(functools.partial(Survey.of, size=sample_size))
+        survey = self._survey(sample_size)
+        is_partial = survey.sample is not None and len(survey.sample) >= sample_size
+        if is_partial and (oddness := Oddness.where_needed(survey.sample, self.reader)):
+            again = functools.partial(Survey.of, size=sample_size, oddness=oddness)
+            survey = self.table.over_rows(again)
+        while self._fence_slips(survey):
+            survey = self._survey(sample_size)
+        self.table.release()
         for name, lost in survey.too_short.items():
             if lost > (survey.count + lost) / 5:
                 raise SemifuncError(
@@ -96,14 +106,39 @@ class Binder:
             causes = "".join(f" {name!r} is missing in {n}." for name, n in survey.dropped.items())
             raise SemifuncError(f"There are too few complete rows to fit: {survey.count}.{causes}")
         for key in survey.levels:
-            self.reader.scalars[key].levels = survey.ordered_levels(key)
-            self.reader.scalars[key].check_levels()
+            self.reader.scalars[key].take_levels(*survey.levels[key])
         return survey
+
+    def _survey(self, sample_size: int) -> Survey:
+        columns = self.table.complete_columns(self.reader)
+        if all(map(len, columns.values())):
+            for key, variable in self.reader.scalars.items():
+                with self.codes[key].blamed():
+                    variable.settle(columns)
+        self.table.attach(self.reader)
+        return self.table.over_rows(functools.partial(Survey.of, size=sample_size))
+
+    def _fence_slips(self, survey: Survey) -> bool:
+        """Have far values in curves read as missing. Whether there were any."""
+        found, sample = False, survey.sample
+        for key, curve in self.reader.curves.items():
+            if sample is None or not (limits := cell_limits(sample.values[key])):
+                continue
+            values = sample.values[key]
+            row, column = np.nonzero((values < limits[0]) | (values > limits[1]))
+            self.notes.append(
+                f"The curve {curve.name} has values far from all its others, such as "
+                f"{values[row[0], column[0]]:.8g} at {curve.grid.show(column[0])}, in "
+                f"{show_rows(sample.index[np.unique(row)])}. They were taken for missing."
+            )
+            curve.limits = [max(curve.limits[0], limits[0]), min(curve.limits[1], limits[1])]
+            found = True
+        return found
 
 
 def _has_own_grid(head: pd.DataFrame, name: str, curves: Any, overridden: bool) -> bool:
     return getattr(read_curve(head.iloc[:64], name) if overridden else curves, "has_own_grid", True)
 
 
-def _coverage(name: str, grid: Any, frame: pd.DataFrame) -> Coverage:
-    return Coverage.of(read_curve(frame, name, grid))
+def _coverage(name: str, grid: Any, zone: str | None, frame: pd.DataFrame) -> Coverage:
+    return Coverage.of(as_observed(read_curve(frame, name, grid), zone))

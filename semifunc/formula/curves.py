@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from semifunc.data.axis import format_point, to_axis
+from semifunc.data.axis import to_axis
 from semifunc.data.gaps import usable
 from semifunc.data.grid import Grid, find_holes
 from semifunc.data.layouts import read_curve
-from semifunc.data.resample import Coverage, Curves, OnGrid, check_covers
+from semifunc.data.resample import Coverage, Curves, OnGrid, check_covers, merge_twins
 from semifunc.data.sources import SharedCurves
+from semifunc.data.times import as_digits, local_grid
 from semifunc.errors import SemifuncError
 from semifunc.state import Array, Plain
 
@@ -36,12 +37,25 @@ class CurveRows:
     missing: Array
     too_short: Array
     signature: Array
-    """Two numbers for each row that together tell different curves apart."""
+    """For each row: a weighted sum and a value, which tell curves apart, and a measure of spikes."""
 
 
 @lru_cache(maxsize=16)
 def _mixing_weights(size: int) -> Array:
     return np.random.default_rng(0).uniform(0.5, 1.5, size)
+
+
+@lru_cache(maxsize=16)
+def _spike_weights(size: int) -> Array:
+    """Alternating, and so blind to what is smooth."""
+    return np.convolve((-1.0) ** np.arange(max(size - 2, 1)), [0.25, -0.5, 0.25])[:size]
+
+
+def as_observed(curves: Curves, zone: str | None) -> Curves:
+    """On the clock of `zone`, or else on their own, and with one spelling of each point."""
+    if curves.zone is not None and len(curves.points):
+        curves = curves.moved(local_grid(curves.points, zone or curves.zone), curves.axis)
+    return merge_twins(curves)
 
 
 @dataclass(eq=False)
@@ -54,6 +68,8 @@ class CurveVariable(Plain):
     had_own_grid: bool
     ragged: bool
     interpolated: bool
+    limits: list[float] = field(default_factory=lambda: [-np.inf, np.inf])
+    """Values beyond these are slips, and are read as missing."""
 
     @staticmethod
     def learn_grid(name: str, coverage: Coverage, axis: str, ragged: bool) -> tuple[Grid, bool]:
@@ -73,14 +89,22 @@ class CurveVariable(Plain):
 
     @classmethod
     def create(
-        cls, name: str, curves: Curves, coverage: Coverage, options: dict[str, Any], own_grid: bool
+        cls,
+        name: str,
+        curves: Curves,
+        coverage: Coverage,
+        options: dict[str, Any],
+        own_grid: bool,
+        zone: str | None,
     ) -> CurveVariable:
         ragged = not isinstance(curves, SharedCurves) or len(coverage.points) != len(curves.grid)
         grid, interpolated = cls.learn_grid(name, coverage, curves.axis, ragged)
-        grid = replace(grid, period=options.get("period"))
+        grid = replace(grid, period=options.get("period"), zone=zone)
         if "domain" in options:
             grid = grid.cut(options["domain"])
         given = to_axis(options["grid"])[0].copy() if "grid" in options else None
+        if given is not None and zone:
+            given = local_grid(given, zone)
         gaps, deriv = options.get("gaps", "fill"), options.get("deriv", 0)
         if deriv:
             grid.derivative(deriv)
@@ -92,9 +116,14 @@ class CurveVariable(Plain):
             return read_curve(frame, self.name, self.given_grid)
         curves = read_curve(frame, self.name)
         if not isinstance(curves, SharedCurves) or curves.has_own_grid:
-            has_points = isinstance(curves, SharedCurves) or len(curves.points)
+            if not np.array_equal(curves.points, self.grid.points) or curves.zone:
+                curves = as_observed(curves, self.grid.zone)
+            if curves.axis == "date" and self.grid.axis == "number":
+                digits = as_digits(curves.points, self.grid.points[0])
+                if self.grid.contains(digits).any():  # headers such as 20201125, fitted as numbers
+                    return curves.moved(digits, "number")
             if (
-                has_points
+                len(curves.points)
                 and "date" in (curves.axis, self.grid.axis)
                 and curves.axis != self.grid.axis
             ):
@@ -119,10 +148,12 @@ class CurveVariable(Plain):
         on_grid = isinstance(curves, SharedCurves) and np.array_equal(curves.grid, self.grid.points)
         if predicting and not (on_grid or self.ragged or self.gaps == "outside"):
             check_covers(self.name, curves, self.grid)
-        view = OnGrid(curves, self.grid, self.interpolated or (shared and not self.ragged))
+        interpolate = self.interpolated or (shared and not self.ragged)
+        joins_all = self.interpolated or self.gaps != "fill"
+        view = OnGrid(curves, self.grid, self.ragged, interpolate, joins_all, self.limits)
         count, size = len(index), len(self.grid.points)
         incomplete, missing, too_short = np.zeros((3, count), bool)
-        signature = np.empty((2, count))
+        signature = np.empty((3, count))
         weights = _mixing_weights(size)
         step = max(BLOCK_VALUES // size, 16)
         for start in range(0, count, step):
@@ -130,7 +161,7 @@ class CurveVariable(Plain):
             values = view.rows(block)
             with np.errstate(all="ignore"):
                 mixed = values @ weights
-            signature[:, block] = mixed, values[:, size // 2]
+                signature[:, block] = mixed, values[:, size // 2], values @ _spike_weights(size)
             if np.isfinite(mixed).all():
                 continue
             rows = np.flatnonzero(~np.isfinite(mixed))
@@ -139,12 +170,12 @@ class CurveVariable(Plain):
                 row, column = np.argwhere(np.isinf(gappy))[0]
                 raise SemifuncError(
                     f"The curve {self.name!r} is infinite in row {index[rows[row]]}, at "
-                    f"{format_point(self.grid.points[column], self.grid.axis)}. Correct the value, "
-                    "or make it missing."
+                    f"{self.grid.show(column)}. Correct the value, or make it missing."
                 )
             incomplete[rows] = True
             missing[rows] = ~usable(gappy, self.grid, self.gaps)
             too_short[rows] = missing[rows] & ~np.isnan(gappy).all(axis=1) & (self.gaps == "fill")
             marked = np.where(np.isnan(gappy), np.pi, gappy)
-            signature[:, rows] = marked @ weights, marked[:, size // 2]
+            spikes = np.nan_to_num(np.diff(gappy)) @ _spike_weights(size)[1:] / 2
+            signature[:, rows] = marked @ weights, marked[:, size // 2], spikes
         return CurveRows(view, incomplete, missing, too_short, signature)

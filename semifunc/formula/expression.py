@@ -12,21 +12,22 @@ import builtins
 import copy
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from types import CodeType
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from patsy.categorical import _CategoricalBox
-from patsy.state import Standardize
 
 from semifunc.data.frames import column_names, has_column, no_column, plain_column
 from semifunc.data.layouts import is_curve
+from semifunc.data.times import zone_of
 from semifunc.errors import SemifuncError, outside_frame, suggest
 from semifunc.formula.parse import Code
 from semifunc.formula.safety import SAFE_FUNCTIONS, as_function, unsafe_part
+from semifunc.formula.stateful import NotFinite, with_state
+from semifunc.internals import Categorical, stateful_class
 from semifunc.state import Function, Plain
 
 Scope = Mapping[str, Any]
@@ -63,6 +64,8 @@ class _Slots(ast.NodeTransformer):
     def __init__(self, text: str, is_column: Callable[[str], bool]) -> None:
         self.is_column = is_column
         self.slots: list[tuple[str, str]] = []
+        self.contrasts: set[int] = set()
+        """The slots within the contrast of a `C()`, which only the fit needs."""
         tree = ast.parse(text, mode="eval")
         self.local = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)} | {
             node.id
@@ -83,8 +86,21 @@ class _Slots(ast.NodeTransformer):
             node.func = ast.Constant(None)
             self.generic_visit(node)
             node.func = function
+            if self.slots[int(function.id[5:])][1] == "C":
+                self._mark_contrast(node)
             return node
         return self.generic_visit(node)
+
+    def _mark_contrast(self, call: ast.Call) -> None:
+        def only_in_fit(node: ast.expr) -> ast.expr:
+            names = (part.id for part in ast.walk(node) if isinstance(part, ast.Name))
+            self.contrasts |= {int(name[5:]) for name in names if name.startswith("_slot")}
+            return ast.IfExp(ast.Name("_learning", ast.Load()), node, ast.Constant(None))
+
+        call.args[1:2] = map(only_in_fit, call.args[1:2])
+        for keyword in call.keywords:
+            if keyword.arg == "contrast":
+                keyword.value = only_in_fit(keyword.value)
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         if node.id in self.local:
@@ -128,9 +144,13 @@ def _look_up(name: str, code: Code, frame: pd.DataFrame, scope: Scope) -> Any:
         raise unknown_column(code.part(name), name, frame)
     try:
         value = reduce(getattr, path, found)
-        return as_function(name, value) if callable(value) else copy.deepcopy(value)
+        return as_function(name, value) if callable(value) else _frozen(value)
     except (AttributeError, TypeError) as error:
         raise code.part(name).error(f"{name!r} cannot be used: {error}.") from None
+
+
+def _frozen(value: Any) -> Any:
+    return value if hasattr(value, "column_suffixes") else copy.deepcopy(value)  # patsy refuses
 
 
 def unknown_column(code: Code, name: str, frame: pd.DataFrame) -> SemifuncError:
@@ -163,6 +183,8 @@ class Expression(Plain):
     columns: list[str]
     outside: dict[str, Any] = field(default_factory=dict)
     learned: dict[str, dict[str, Any]] = field(default_factory=dict)
+    zones: dict[str, str] = field(default_factory=dict)
+    """The time zones that columns had in training, on which `.dt.hour` and its like depend."""
 
     @classmethod
     def bind(cls, code: Code, frame: pd.DataFrame, scope: Scope) -> Expression:
@@ -188,10 +210,16 @@ class Expression(Plain):
     @property
     def learns(self) -> bool:
         calls = (value.call for value in self.outside.values() if isinstance(value, Function))
-        return any(hasattr(call, "__patsy_stateful_transform__") for call in calls)
+        return any(map(stateful_class, calls))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+        state = {**vars(self), "outside": self._without_contrasts()}
+        return {name: value for name, value in state.items() if name != "_compiled"}
+
+    def _without_contrasts(self) -> dict[str, Any]:
+        slots = self._compiled[1]
+        needed = {name for n, (_, name) in enumerate(slots.slots) if n not in slots.contrasts}
+        return {name: value if name in needed else None for name, value in self.outside.items()}
 
     @cached_property
     def _compiled(self) -> tuple[CodeType, _Slots]:
@@ -209,7 +237,7 @@ class Expression(Plain):
                 f"{self.text!r} cannot be saved, because {part!r} is code that a model file may "
                 "not run. Move it into a named function or compute it as a column, and refit."
             )
-        return self
+        return replace(self, outside=self._without_contrasts())
 
     def evaluate(self, columns: Mapping[str, pd.Series], learn: bool = False) -> Any:
         """The value on complete rows. With `learn`, transforms first learn from these rows."""
@@ -217,18 +245,19 @@ class Expression(Plain):
             return columns[self.text]
         code, slots = self._compiled
         floats = "*" in self.text  # whole numbers would overflow
-        names: dict[str, Any] = {"__builtins__": {}}
+        names: dict[str, Any] = {"__builtins__": {}, "_learning": learn}
         try:
             for number, (kind, name) in enumerate(slots.slots):
-                value = (
-                    plain_column(columns[name], floats) if kind == "column" else self.outside[name]
-                )
-                if isinstance(value, Function):
-                    value = self._with_state(value.call, str(number), learn)
+                if kind == "column":
+                    value = self._in_zone(name, plain_column(columns[name], floats), learn)
+                elif isinstance(value := self.outside[name], Function):
+                    value = with_state(value.call, self.learned, str(number), learn)
                 names[f"_slot{number}"] = value
             with np.errstate(all="ignore"):
                 return _plain_value(eval(code, names))
-        except _NotFinite as error:
+        except SemifuncError:
+            raise
+        except NotFinite as error:
             row = columns[self.columns[0]].index[error.args[0]]
             raise SemifuncError(
                 f"The argument of {self.text} is not finite in row {row}. Correct the value, or "
@@ -239,45 +268,18 @@ class Expression(Plain):
             hint = f" Check that {text[0]!r} holds numbers." if text else ""
             raise SemifuncError(f"{self.text} cannot be evaluated: {error}.{hint}") from error
 
-    def _with_state(self, function: Any, slot: str, learn: bool) -> Any:
-        transform_class = getattr(function, "__patsy_stateful_transform__", None)
-        if transform_class is None:
-            return function
-
-        def apply(*args: Any, **kwargs: Any) -> Any:
-            for values in map(np.asarray, args):  # one infinity would spoil every row
-                if values.dtype.kind == "f" and values.ndim and not np.isfinite(values).all():
-                    raise _NotFinite(np.argwhere(~np.isfinite(values))[0, 0])
-            transform = transform_class()
-            if learn:
-                self.learned[slot] = _learn(transform, args, kwargs)
-            vars(transform).update(self.learned[slot])
-            return transform.transform(*args, **kwargs)
-
-        return apply
-
-
-class _NotFinite(Exception):
-    """The position of a row that a transform cannot take."""
+    def _in_zone(self, name: str, column: pd.Series, learn: bool) -> pd.Series:
+        if column.dtype.kind != "M" or not (zone := zone_of(column)):
+            return column
+        if learn:
+            self.zones[name] = zone
+        return column.dt.tz_convert(self.zones[name]) if name in self.zones else column
 
 
 def _plain_value(value: Any) -> Any:
     """A Series, an array or patsy's `C()`. What fits none of them fails here, as the expression."""
-    if isinstance(value, _CategoricalBox):
+    if isinstance(value, Categorical):
         value.levels = None if value.levels is None else list(value.levels)
     elif not isinstance(value, pd.Series | pd.Categorical):
         return np.asarray(value, float if np.ndim(value) > 1 else None)
     return value
-
-
-def _learn(transform: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    if type(transform) is Standardize:  # patsy's own learning loops over the rows in Python
-        values = np.asarray(args[0], float).reshape(len(args[0]), -1)
-        squares = values.var(axis=0) * len(values)
-        return {"current_n": len(values), "current_mean": values.mean(0), "current_M2": squares}
-    transform.memorize_chunk(*args, **kwargs)
-    transform.memorize_finish()
-    return {
-        name: value.astype(float) if getattr(value, "dtype", None) == np.longdouble else value
-        for name, value in vars(transform).items()
-    }

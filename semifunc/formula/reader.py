@@ -15,7 +15,8 @@ from semifunc.data.numbers import to_floats
 from semifunc.data.resample import Curves
 from semifunc.errors import SemifuncError
 from semifunc.formula.curves import BLOCK_VALUES, CurveBlock, CurveRows, CurveVariable
-from semifunc.formula.scalars import Labels, ScalarVariable
+from semifunc.formula.levels import Labels
+from semifunc.formula.scalars import ScalarVariable
 from semifunc.state import Array, Plain
 
 RESPONSE = "response"

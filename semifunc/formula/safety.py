@@ -52,6 +52,8 @@ _SYNTAX = (
 def unsafe_part(tree: ast.AST) -> str | None:
     """The first piece of an expression that lies outside the safe set."""
     for node in ast.walk(tree):
+        if isinstance(node, ast.IfExp) and getattr(node.test, "id", None) == "_learning":
+            continue
         if isinstance(node, ast.Attribute):
             if node.attr not in _ATTRIBUTES:
                 return f".{node.attr}"

@@ -4,42 +4,25 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from patsy.categorical import _CategoricalBox
 
 from semifunc.data.axis import to_axis
 from semifunc.data.frames import content_kind
 from semifunc.data.numbers import show, to_floats
+from semifunc.data.times import zone_of
 from semifunc.errors import SemifuncError, suggest, warn
 from semifunc.formula.expression import Expression
+from semifunc.formula.levels import Labels, Levels, order_levels
+from semifunc.internals import Categorical
 from semifunc.state import Array, Plain
 
 Columns = Mapping[str, pd.Series]
-
-
-@dataclass
-class Labels:
-    """Codes into the levels that these rows use, and the order that their dtype declares."""
-
-    codes: Array
-    levels: list[Any]
-    declared: list[Any] | None = None
-
-
-def order_levels(used: Iterable[Any], declared: list[Any] | None) -> list[Any]:
-    used = set(used)
-    if declared is not None and used.issubset(declared):
-        return [level for level in declared if level in used]
-    try:
-        return sorted(used)
-    except TypeError:
-        return sorted(used, key=lambda level: (type(level).__name__, str(level)))
 
 
 @dataclass(eq=False)
@@ -57,8 +40,15 @@ class ScalarVariable(Plain):
     width: int = 0
     """The number of columns of a matrix such as `bs(z, df=4)`; 0 for a vector."""
     levels: list[Any] = field(default_factory=list)
+    unused: list[Any] = field(default_factory=list)
+    """Those of `C(..., levels=)` that no training row had."""
+    zone: str | None = "UTC"
+    """The time zone on whose clock dates are read. With None, each is on its own."""
     contrast: Any = None
     """patsy's, until the design has coded it; it can be neither pickled nor saved."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "contrast": None}
 
     @property
     def name(self) -> str:
@@ -71,10 +61,11 @@ class ScalarVariable(Plain):
     def settle(self, columns: Columns) -> None:
         """Learn the transforms and the kind of value from complete training rows."""
         value = self.expression.evaluate(columns, learn=True)
-        if isinstance(value, _CategoricalBox):
+        self.zone = None
+        if isinstance(value, Categorical):
             if self.role in ("number", "axis"):
                 raise SemifuncError(f"{self.name} is categorical, and numbers are needed here.")
-            self.contrast = value.contrast
+            self.contrast, self.unused = value.contrast, value.levels or []
             self.role = self.role if self.role == "group" else "label"
         elif np.ndim(value) == 2 and self.role == "either":
             self.width, self.role = np.shape(value)[1], "number"
@@ -88,13 +79,18 @@ class ScalarVariable(Plain):
             self.role = self._natural_role(self._series(value, columns))
         elif self.role == "axis" and content_kind(self._series(value, columns)) == "time":
             self.axis = to_axis(self._series(value, columns).iloc[:1])[1]
+            if isinstance(value, pd.Series) and value.dtype.kind == "M":
+                self.zone = zone_of(value)
         elif not self.is_label and content_kind(self._series(value, columns)) == "label":
             self._settle_text(self._series(value, columns))
         if not self.expression.is_bare:
             self._check_rowwise(columns)
 
-    def check_levels(self) -> None:
-        """Warn of levels that look like two spellings of one."""
+    def take_levels(self, used: set[Any], declared: list[Any] | None) -> None:
+        """Order the levels, and warn of those that look like two spellings of one."""
+        given = self.unused if self.role == "label" else []
+        self.levels = given or order_levels(used, declared)
+        self.unused = [level for level in given if level not in used]
         seen: dict[str, str] = {}
         for level in (level for level in self.levels if isinstance(level, str)):
             plain = unicodedata.normalize("NFKC", level).strip().rstrip(".")
@@ -129,7 +125,9 @@ class ScalarVariable(Plain):
 
     def encode(self, labels: Labels) -> Array:
         """Codes into the training levels; -1 for a new group."""
-        table = np.array([self._codes.get(level, -1) for level in labels.levels], int)
+        table = self._levels.find(labels.levels)
+        if self.unused:
+            table[np.isin(table, self._levels.find(self.unused))] = -1
         if self.role == "label" and (table < 0).any():
             level = labels.levels[int(np.argmin(table))]
             raise SemifuncError(
@@ -139,8 +137,8 @@ class ScalarVariable(Plain):
         return table[labels.codes]
 
     @cached_property
-    def _codes(self) -> dict[Any, int]:
-        return {level: code for code, level in enumerate(self.levels)}
+    def _levels(self) -> Levels:
+        return Levels(self.levels, self.name)
 
     def _series(self, value: Any, columns: Columns) -> pd.Series:
         index = columns[self.expression.columns[0]].index
@@ -166,7 +164,7 @@ class ScalarVariable(Plain):
     def _numbers(self, column: pd.Series) -> Array:
         if self.axis == "number":
             return to_floats(column, self.name).copy()
-        points, axis = to_axis(column, self.name)
+        points, axis = to_axis(column, self.name, self.zone)
         if axis != self.axis:
             held = "dates" if self.axis == "date" else "times of day or durations"
             raise SemifuncError(f"{self.name} held {held} in the training data, and must here too.")
@@ -174,17 +172,20 @@ class ScalarVariable(Plain):
 
     def _labels(self, value: Any, columns: Columns) -> Labels:
         declared = None
-        if isinstance(value, _CategoricalBox):
+        if isinstance(value, Categorical):
             value, declared = value.data, value.levels
         column = self._series(value, columns)
         codes, uniques = column.factorize()
         levels = uniques.tolist()
         if codes.min() < 0:
             raise SemifuncError(f"{self.name} has no value in row {column.index[codes.argmin()]}.")
-        if declared is not None and (stray := set(levels).difference(declared)):
-            raise SemifuncError(
-                f"{self.name} has the value {stray.pop()!r}, which is not in levels=."
-            )
+        if declared is not None:
+            found = Levels(declared, self.name).find(levels)
+            if found.min() < 0:
+                raise SemifuncError(
+                    f"{self.name} has the value {levels[found.argmin()]!r}, which is not in levels=."
+                )
+            levels = [declared[code] for code in found]
         if declared is None and isinstance(column.dtype, pd.CategoricalDtype):
             declared = column.dtype.categories.tolist()
         return Labels(codes, levels, declared)

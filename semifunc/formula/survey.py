@@ -1,26 +1,17 @@
-"""What terms learn from: summaries that merge, and a bounded sample of distinct rows.
-
-The sample is the rows with the smallest hashes of their contents. It therefore depends on neither
-the order of the rows nor their partitioning, and all copies of a row fall in or out together.
-"""
+"""What one pass finds out about the rows: summaries that add up, and a sample."""
 
 from __future__ import annotations
 
-import zlib
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from semifunc.data.sources import COPY_LIMIT_BYTES
-from semifunc.formula.curves import CurveBlock
-from semifunc.formula.reader import COUNT, RESPONSE, WEIGHTS, Block, Reader, Rows
-from semifunc.formula.scalars import Labels, order_levels
+from semifunc.formula.levels import Labels
+from semifunc.formula.reader import Rows
+from semifunc.formula.sample import Oddness, Sample
 from semifunc.state import Array
-
-_CHUNK = 32_768
 
 
 @dataclass
@@ -54,39 +45,7 @@ class Moments:
 
 
 @dataclass
-class Sample:
-    hashes: Array
-    patterns: Array
-    """Hashes of the covariates alone."""
-    copies: Array
-    values: dict[str, Array]
-
-    def __len__(self) -> int:
-        return len(self.hashes)
-
-    def merged(self, other: Sample, size: int) -> Sample:
-        hashes, first, inverse = np.unique(
-            np.concatenate([self.hashes, other.hashes]), return_index=True, return_inverse=True
-        )
-        copies = np.bincount(inverse, np.concatenate([self.copies, other.copies]))
-        first = first[:size]
-        values = {k: np.concatenate([v, other.values[k]])[first] for k, v in self.values.items()}
-        patterns = np.concatenate([self.patterns, other.patterns])[first]
-        return Sample(hashes[:size], patterns, copies[:size], values)
-
-    def block(self, reader: Reader) -> Block:
-        block: Block = {**self.values, COUNT: len(self)}
-        for key in reader.curves:
-            block[key] = CurveBlock(block[key], block.pop(_incomplete(key)))
-        for key, variable in reader.scalars.items():
-            if variable.is_label:
-                block[key] = variable.encode(Labels(np.arange(len(self)), list(block[key])))
-        return block
-
-
-@dataclass
 class Survey:
-    size: int
     count: int
     dropped: Counter[str]
     too_short: Counter[str]
@@ -96,9 +55,9 @@ class Survey:
     sample: Sample | None
 
     @classmethod
-    def of(cls, rows: Rows, size: int) -> Survey:
+    def of(cls, rows: Rows, size: int, oddness: Oddness | None = None) -> Survey:
         screened = rows.screened
-        survey = cls(size, len(rows), screened.dropped, screened.too_short, Counter(), {}, {}, None)
+        survey = cls(len(rows), screened.dropped, screened.too_short, Counter(), {}, {}, None)
         if not len(rows):
             return survey
         for key, curve in screened.curves.items():
@@ -108,7 +67,7 @@ class Survey:
                 survey.levels[key] = set(value.levels), value.declared
             elif value.ndim == 1:
                 survey.moments[key] = Moments.of(value)
-        survey.sample = _draw(rows, size)
+        survey.sample = Sample.draw(rows, size, oddness)
         return survey
 
     def __add__(self, other: Survey) -> Survey:
@@ -120,9 +79,8 @@ class Survey:
                 key: (used | other.levels[key][0], order if order == other.levels[key][1] else None)
                 for key, (used, order) in levels.items()
             }
-            sample = self.sample.merged(other.sample, self.size)
+            sample = self.sample + other.sample
         return Survey(
-            self.size,
             self.count + other.count,
             self.dropped + other.dropped,
             self.too_short + other.too_short,
@@ -131,80 +89,3 @@ class Survey:
             levels,
             sample,
         )
-
-    def ordered_levels(self, key: str) -> list[Any]:
-        return order_levels(*self.levels[key])
-
-
-def _incomplete(key: str) -> str:
-    return f"incomplete {key}"
-
-
-def _scramble(bits: Array, salt: str) -> Array:
-    mixed = bits ^ (bits >> np.uint64(32))
-    mixed += np.uint64(zlib.crc32(salt.encode()))
-    mixed *= np.uint64(0x9E3779B97F4A7C15)
-    mixed ^= mixed >> np.uint64(29)
-    mixed *= np.uint64(0xBF58476D1CE4E5B9)
-    return mixed
-
-
-def _hashes(rows: Rows, which: slice | Array, tables: dict[str, Array]) -> tuple[Array, Array]:
-    """Hashes of the whole rows and of their covariates. Sums ignore the order of the terms."""
-    parts = {}
-    for key, value in rows.values.items():
-        if isinstance(value, Labels):
-            bits = tables[key][value.codes[which]]
-        else:
-            bits = (value[which] if value.ndim == 1 else value[which].sum(axis=1)).view(np.uint64)
-        parts[key] = _scramble(bits, key)
-    for key, curve in rows.screened.curves.items():
-        mixed, middle = curve.signature[:, rows.in_frame(which)].copy().view(np.uint64)
-        # BLAS may round the last bits of equal rows differently.
-        coarse = (mixed + np.uint64(1 << 19)) >> np.uint64(20)
-        parts[key] = _scramble(coarse + middle, rows.reader.curves[key].name)
-    own = parts.pop(RESPONSE) + parts.pop(WEIGHTS, np.uint64(0))
-    patterns = sum(parts.values(), np.zeros_like(own))
-    return patterns + own, patterns
-
-
-def _smallest(hashes: Array, size: int) -> tuple[Array, Array]:
-    """The first rows with the `size` smallest distinct hashes, in order, and their copies."""
-    if len(hashes) <= size and np.diff(np.sort(hashes)).all():
-        return np.arange(len(hashes)), np.ones(len(hashes))
-    share = 1.25 * size / len(hashes)
-    while True:  # sort only the hashes that can be among the smallest
-        small = np.flatnonzero(hashes <= np.uint64(min(int(share * 2**64), 2**64 - 1)))
-        _, first, copies = np.unique(hashes[small], return_index=True, return_counts=True)
-        if len(first) >= size or share >= 1:
-            order = np.argsort(first[:size])
-            return small[first[order]], copies[order].astype(float)
-        share *= 8
-
-
-def _draw(rows: Rows, size: int) -> Sample:
-    tables = {
-        key: pd.util.hash_array(np.array([str(level) for level in value.levels], object))
-        for key, value in rows.values.items()
-        if isinstance(value, Labels)
-    }
-    chunks = [_hashes(rows, slice(i, i + _CHUNK), tables) for i in range(0, len(rows), _CHUNK)]
-    hashes = np.concatenate([chunk[0] for chunk in chunks])
-    chosen, copies = _smallest(hashes, size)
-    values = {}
-    for key, value in rows.values.items():
-        if isinstance(value, Labels):
-            values[key] = np.fromiter(value.levels, object)[value.codes[chosen]]
-        else:
-            values[key] = value[chosen]
-    for key, curve in rows.reader.curves.items():
-        # Small curves are a private copy already, so all of them need no second one.
-        whole = (
-            len(chosen) == len(rows)
-            and 8 * len(rows.screened.index) * len(curve.grid.points) <= COPY_LIMIT_BYTES
-        )
-        values[key], values[_incomplete(key)] = rows.curve_block(
-            key, slice(None) if whole else chosen
-        )
-    patterns = chunks[0][1][chosen] if len(chunks) == 1 else _hashes(rows, chosen, tables)[1]
-    return Sample(hashes[chosen], patterns, copies, values)

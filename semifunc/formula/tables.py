@@ -38,10 +38,19 @@ class MemoryTable:
 
     def attach(self, reader: Reader) -> None:
         self.rows = reader.evaluate(self._screened)
+
+    def release(self) -> None:
+        """Let go of the frame, once the rows have been read for good."""
         self._screened.columns = {}
         # Large curves are read in place. While this copy lives, pandas copies before it writes.
-        self._guard = self.head.copy(deep=False) if reader.curves else None
+        self._guard = self.head.copy(deep=False) if self.found else None
         del self.head, self.weights, self.found
+
+    def detach(self) -> None:
+        """Copy the curves that are read in place, since the caller may edit them before the fit."""
+        for curve in self._screened.curves.values():
+            curve.curves.curves.detach()
+        self._guard = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_guard": None}
@@ -62,7 +71,7 @@ class DaskTable:
         self.data, self.weights = data, weights
         self.found: dict[str, Curves] = {}
         frames = (data.get_partition(number).compute() for number in range(data.npartitions))
-        self.head = next((frame for frame in frames if len(frame)), data._meta)
+        self.head = next((frame for frame in frames if len(frame)), pd.DataFrame())
 
     def over_frames(self, summarise: Callable[[pd.DataFrame], Summary]) -> Summary:
         import dask
@@ -88,7 +97,12 @@ class DaskTable:
 
     def attach(self, reader: Reader) -> None:
         self.reader = reader
+
+    def release(self) -> None:
         del self.head, self.found
+
+    def detach(self) -> None:
+        """Partitions are read anew on each pass."""
 
     def over_rows(self, summarise: Callable[[Rows], Summary]) -> Summary:
         return self.over_frames(functools.partial(_of_rows, summarise, self.reader, self.weights))

@@ -25,6 +25,10 @@ class Basis(Plain, ABC):
     @abstractmethod
     def size(self) -> int: ...
 
+    @property
+    def has_constant(self) -> bool:
+        return self.n_free > 0
+
     @abstractmethod
     def raw(self, points: Array, deriv: int = 0) -> Piece:
         """The raw functions, a row for each point."""

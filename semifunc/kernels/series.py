@@ -51,8 +51,14 @@ class Tabulated(Plain):
 def wavelets(name: str, origin: float, length: float, count: int) -> Tabulated:
     """The first `count` periodised wavelets, coarse to fine, by the cascade algorithm."""
     pywt: Any = import_extra("pywt", "wavelet")
-    known = pywt.wavelist(kind="discrete")
-    if name not in known or not pywt.Wavelet(name).orthogonal:
+    # PyWavelets calls "dmey" orthogonal, but its filter is only an approximation.
+    filters = {known: pywt.Wavelet(known) for known in pywt.wavelist(kind="discrete")}
+    known = [
+        known
+        for known, wavelet in filters.items()
+        if wavelet.orthogonal and abs(np.sum(np.square(wavelet.dec_lo)) - 1) < 1e-6
+    ]
+    if name not in known:
         raise SemifuncError(f"wavelet={name!r} is not an orthogonal wavelet.{suggest(name, known)}")
     levels = max(12, math.ceil(math.log2(count)) + 3)
     coefficients = np.eye(2**levels, count)

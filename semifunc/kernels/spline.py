@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 
 from semifunc.kernels.basis import Basis
 from semifunc.kernels.bspline import IntervalTable, bsplines, pad_knots
-from semifunc.linalg import Banded, dense
+from semifunc.linalg import Banded, checked, dense
 from semifunc.state import Array
 
 _gauss = lru_cache(np.polynomial.legendre.leggauss)
@@ -139,7 +139,7 @@ class SplineBasis(Basis):
         points = (self.knots[:-1, None] + half * (1 + nodes)).ravel()
         splines = bsplines(self.knots, self.order - 1, points)
         bands = splines.scaled(np.sqrt(half * weights).ravel()).gram_bands()
-        return lapack.dpbtrf(bands, lower=1)[0] / self.length ** (self.order - 0.5)
+        return checked(*lapack.dpbtrf(bands, lower=1)) / self.length ** (self.order - 0.5)
 
     @cached_property
     def _areas(self) -> list[Array]:
@@ -174,7 +174,7 @@ class SplineBasis(Basis):
         return direction / np.linalg.norm(direction), correction
 
     def _integrated(self, whitened: Array) -> Array:
-        columns = lapack.dtbtrs(self._mass_root, whitened, uplo="L", trans="T")[0]
+        columns = checked(*lapack.dtbtrs(self._mass_root, whitened, uplo="L", trans="T"))
         for areas in self._areas:
             columns = _running_sum(columns * areas)
         return columns
@@ -182,7 +182,7 @@ class SplineBasis(Basis):
     def _integrated_adjoint(self, columns: Array) -> Array:
         for areas in reversed(self._areas):
             columns = np.cumsum(columns[:0:-1], axis=0)[::-1] * areas
-        return lapack.dtbtrs(self._mass_root, columns, uplo="L")[0]
+        return checked(*lapack.dtbtrs(self._mass_root, columns, uplo="L"))
 
 
 def _running_sum(columns: Array) -> Array:

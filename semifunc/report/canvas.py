@@ -56,12 +56,17 @@ def annotate(ax: Axes, title: str, x: str, y: str) -> None:
     ax.set_ylabel(y, **plain)
 
 
+def on_axis(values: Any, kind: str) -> Any:
+    """Our numbers as matplotlib's, whose dates count from its `date.epoch`."""
+    return values + dates.date2num(np.datetime64("1970-01-01")) if kind == "date" else values
+
+
 def format_axis(axis: Any, kind: str) -> None:
-    """Ticks for values that are days since 1970, or hours."""
+    """Ticks for dates, which are on their own clock already, or for hours."""
     if kind == "date":
-        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+        locator = dates.AutoDateLocator("UTC", minticks=3, maxticks=7)
         axis.set_major_locator(locator)
-        axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator, "UTC"))
     elif kind == "hours":
         axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 3, 4, 6, 10]))
 

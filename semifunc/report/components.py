@@ -16,7 +16,16 @@ from scipy import spatial, special
 
 from semifunc.data.axis import to_axis
 from semifunc.errors import SemifuncError
-from semifunc.report.canvas import GREY, INK, annotate, format_axis, panels, scatter, zero_line
+from semifunc.report.canvas import (
+    GREY,
+    INK,
+    annotate,
+    format_axis,
+    on_axis,
+    panels,
+    scatter,
+    zero_line,
+)
 from semifunc.results.numbers import Numbers
 from semifunc.state import Array
 
@@ -52,7 +61,12 @@ class _Drawing:
     partial_residuals: bool
 
     def __post_init__(self) -> None:
-        self.info = self.results.term_info(self.label)
+        self.info = info = self.results.term_info(self.label)
+        for number, kind in enumerate(info.axes):
+            if info.points is None:
+                info.ranges = on_axis(info.ranges, kind)
+            else:
+                info.points[:, number] = on_axis(info.points[:, number], kind)
         self.values = self.results.component(
             self.label, alpha=self.alpha, simultaneous=self.simultaneous
         )
@@ -64,7 +78,7 @@ class _Drawing:
         self.residuals = self.results.partial_residuals(self.label) if wanted else None
 
     def argument(self, values: pd.DataFrame, number: int) -> Array:
-        return to_axis(values.iloc[:, number])[0]
+        return on_axis(to_axis(values.iloc[:, number])[0], self.info.axes[number])
 
     def draw(self, axes: list[Axes]) -> None:
         if self.info.kind == "levels":
@@ -97,7 +111,14 @@ class _Drawing:
         if self.info.deriv:
             quantity += f", for derivative {self.info.deriv}"
         identified = np.isfinite(self.values["se"]).all()
-        title = self.title if identified else f"{self.title}\n(level or slope not identified)"
+        caveat = self.info.caveat if identified else "level or slope not identified"
+        title = f"{self.title}\n({caveat})" if caveat else self.title
+        if self.info.support is not None:
+            points, counts = self.info.support.T
+            beside = ax.twinx()
+            beside.plot(on_axis(points, self.info.axes[0]), counts, ":", color=GREY, linewidth=1)
+            beside.set(ylim=(0, None), ylabel="curves observed (dotted)")
+            beside.spines["top"].set_visible(False)
         annotate(ax, title, "t (hours)" if self.info.axes[0] == "hours" else "t", quantity)
         format_axis(ax.xaxis, self.info.axes[0])
 

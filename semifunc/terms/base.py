@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from semifunc.data.axis import to_axis
+from semifunc.data.times import to_stamps
 from semifunc.errors import SemifuncError
 from semifunc.formula.parse import Code
 from semifunc.formula.reader import Block, Reader
@@ -38,11 +39,12 @@ class Training:
     """The number of rows in `block`."""
     count: float
     """The number of rows in the data, with copies counted once."""
+    notes: list[str]
 
     @property
     def is_partial(self) -> bool:
         """Whether the data have rows, and so perhaps shapes or values, that the sample lacks."""
-        return self.size == self.survey.size
+        return self.survey.sample is not None and self.size >= self.survey.sample.size
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,10 @@ class TermInfo:
         Training values of the scalars: a sample of them, or their bins after loading.
     deriv, grid_size : int
         For a curve: its `deriv=`, and its number of points.
+    caveat : str
+        What a reader of its plot must know, such as that the level of β is not identified.
+    support : ndarray or None
+        Under `gaps="outside"`: rows of a grid point and the number of curves that reach it.
     """
 
     label: str
@@ -153,6 +159,8 @@ class TermInfo:
     points: Array | None = None
     deriv: int = 0
     grid_size: int = 0
+    caveat: str = ""
+    support: Array | None = None
 
 
 @dataclass(eq=False, kw_only=True)
@@ -219,6 +227,11 @@ class Term(Plain, ABC):
         """Each row's prior variance, at a penalty of one, in directions that have no column."""
         return 0.0
 
+    @property
+    def n_steps(self) -> int:
+        """How many of the last free columns belong to a few far rows alone."""
+        return 0
+
     def shift(self, column_means: Array) -> Array:
         """What the reported columns lack of the fitted ones. The intercept takes it over."""
         return column_means * (self.centred and self.absorbed)
@@ -267,7 +280,7 @@ def term_kinds() -> list[type[Term]]:
     return [kind for kind in kinds if issubclass(kind, Term) and hasattr(kind, "call")]
 
 
-def read_points(at: Any, name: str) -> Array:
+def read_points(at: Any, name: str, zone: str | None = None) -> Array:
     """The argument of `component()` for one axis."""
     if isinstance(at, pd.DataFrame):
         if name not in at.columns and at.shape[1] != 1:
@@ -275,11 +288,11 @@ def read_points(at: Any, name: str) -> Array:
         at = at[name] if name in at.columns else at.iloc[:, 0]
     if np.ndim(at) > 1:
         raise SemifuncError("at= must be a sequence of values, or a DataFrame for several scalars.")
-    points = to_axis([at] if np.ndim(at) == 0 else at)[0]
+    points = to_axis([at] if np.ndim(at) == 0 else at, "at", zone)[0]
     if not len(points) or not np.isfinite(points).all():
         raise SemifuncError("at= must hold at least one value, and only finite ones.")
     return points
 
 
 def show_points(points: Array, axis: str) -> Any:
-    return pd.to_datetime(points * 86_400, unit="s").round("us") if axis == "date" else points
+    return to_stamps(points) if axis == "date" else points

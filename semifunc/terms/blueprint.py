@@ -65,7 +65,12 @@ class Blueprint:
         }
         size = len(survey.sample)
         training = Training(
-            reader, survey, complete_curves(block, spaces), size, _distinct_count(survey, reader)
+            reader,
+            survey,
+            complete_curves(block, spaces),
+            size,
+            _distinct_count(survey, reader),
+            binder.notes,
         )
         parametric = Parametric.learn(ordinary, training)
         owner = None

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from semifunc.data.axis import format_point
+from semifunc.data.gaps import observed_span
 from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError
 from semifunc.formula.reader import Block
@@ -21,6 +22,20 @@ def sample_curves(plan: Plan, training: Training) -> tuple[Grid, Array]:
     return training.reader.curves[key].grid, training.block[key]
 
 
+def count_support(plan: Plan, training: Training) -> Array | None:
+    """How many curves reach each point, if they count only where they were observed."""
+    key, sample = plan.inputs[0], training.survey.sample
+    if training.reader.curves[key].gaps != "outside" or sample is None:
+        return None
+    first, last = observed_span(~np.isnan(sample.values[key]))
+    counts = sample.copies * training.survey.count / sample.copies.sum()
+    if plan.level is not None:
+        counts = counts * (training.block[str(plan.by)] == plan.level)
+    size = sample.values[key].shape[1] + 1
+    changes = np.bincount(first, counts, size) - np.bincount(last + 1, counts, size)
+    return np.round(np.cumsum(changes)[:-1])
+
+
 @dataclass(eq=False, kw_only=True)
 class CurveTerm(Term):
     takes: ClassVar[str] = "curve"
@@ -29,6 +44,8 @@ class CurveTerm(Term):
     grid: Grid
     description: str
     deriv: int
+    caveat: str = ""
+    support: Array | None = None
 
     def info(self) -> TermInfo:
         ranges = self.grid.points[self.grid.segments]
@@ -41,11 +58,15 @@ class CurveTerm(Term):
             ranges,
             deriv=self.deriv,
             grid_size=len(self.grid.points),
+            caveat=self.caveat,
+            support=None
+            if self.support is None
+            else np.column_stack([self.grid.points, self.support]),
         )
 
     def arguments(self, at: Any) -> tuple[Array, pd.DataFrame]:
         """The points of a component, as numbers and as they are shown."""
-        points = self.grid.mesh() if at is None else read_points(at, "t")
+        points = self.grid.mesh() if at is None else read_points(at, "t", self.grid.zone)
         outside = ~self.grid.contains(points)
         if outside.any() and self.grid.period is None:
             raise SemifuncError(

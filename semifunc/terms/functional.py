@@ -19,8 +19,8 @@ from semifunc.linalg import cosines, row_squares
 from semifunc.state import Array
 from semifunc.terms import kernel_choice, options
 from semifunc.terms.base import Component, Plan, Settings, Training
-from semifunc.terms.curve_term import LinearCurveTerm, sample_curves
-from semifunc.terms.reduction import Integrals, Reduction, sketch
+from semifunc.terms.curve_term import LinearCurveTerm, count_support, sample_curves
+from semifunc.terms.reduction import Integrals, Reduction, count_unseen, polynomials, sketch
 
 MOST_NODES = 1_200
 """Landmarks, or rough values, along one curve."""
@@ -35,6 +35,8 @@ class FunctionalTerm(LinearCurveTerm):
 
     basis: Basis
     reduction: Reduction
+    unseen: int = 0
+    """The number of polynomials that the curves say nothing about, and that β is free of."""
 
     @classmethod
     def learn(cls, plan: Plan, training: Training) -> FunctionalTerm:
@@ -47,8 +49,10 @@ class FunctionalTerm(LinearCurveTerm):
         initial *= 3 if plan.get("order") == 1 else 1  # its spectrum decays slowly
         rank = full if plan.is_probe else plan.size(initial, full, basis.n_free)
         sweeps = 1 if kernel == "spline" or rank == full else 2
-        integrals = Integrals(grid, basis)
         curves = sketch(curves, offset, max(6 * rank, 150))
+        unseen = count_unseen(grid, curves)
+        integrals = Integrals(grid, basis, unseen)
+        lacking = "level" + " and slope" * (unseen == 2) + ", slope and bend" * (unseen > 2)
         reduction = Reduction.of(curves, offset, integrals, rank, sweeps)
         found = int(reduction.directions.any(axis=0).sum())
         if training.is_partial and 0 < found < rank:
@@ -61,12 +65,17 @@ class FunctionalTerm(LinearCurveTerm):
             description=kernel_choice.describe_kernel(plan),
             deriv=plan.get("deriv", 0),
             offset=offset,
-            weights=integrals.weights(reduction.loadings),
+            weights=integrals.weights(reduction.loadings[:, min(unseen, basis.n_free) :]),
             basis=basis,
             reduction=reduction,
-            notes=_constant_sum_notes(plan.label, curves)
-            if reduction.free_scales[:1].all()
-            else [],
+            unseen=unseen,
+            support=count_support(plan, training),
+            caveat=f"{lacking} not identified, and removed" * bool(unseen),
+            notes=[
+                f"The curves of {plan.label} all have the same sum, as after SNV, so the {lacking} "
+                "of β is not identified. β and its band are what remains without that part."
+            ]
+            * bool(unseen),
         )
 
     @classmethod
@@ -78,7 +87,11 @@ class FunctionalTerm(LinearCurveTerm):
 
     @property
     def n_free(self) -> int:
-        return self.basis.n_free
+        return len(self.reduction.free_scales[self.unseen :])
+
+    @cached_property
+    def _loadings(self) -> Array:
+        return self.reduction.loadings[:, min(self.unseen, self.basis.n_free) :]
 
     @property
     def size(self) -> int:
@@ -97,7 +110,11 @@ class FunctionalTerm(LinearCurveTerm):
         return self._left_out(np.eye(len(self.offset)))
 
     def _left_out(self, curves: Array) -> Array:
-        return self.reduction.left_out(Integrals(self.grid, self.basis).of(curves.T).T)
+        return self.reduction.left_out(self._integrals.of(curves.T).T)
+
+    @cached_property
+    def _integrals(self) -> Integrals:
+        return Integrals(self.grid, self.basis, self.unseen)
 
     def component(self, at: Any, deriv: int) -> Component:
         points, arguments = self.arguments(at)
@@ -105,12 +122,17 @@ class FunctionalTerm(LinearCurveTerm):
         nodes = (
             points if self.basis.size <= 1.25 * MOST_NODES else place_knots(self.grid.points, 200)
         )
-        leftover = row_squares(self.reduction.left_out(self.basis.features(nodes, deriv)))
+        features = self.basis.features(nodes, deriv)
+        columns = self.basis.values(points, self._loadings, deriv)
+        if self.unseen:
+            parts = self._integrals.polynomial_parts()
+            features = features - polynomials(self.grid, nodes, self.unseen, deriv) @ parts
+            parts = parts @ self._loadings
+            columns = columns - polynomials(self.grid, points, self.unseen, deriv) @ parts
+        leftover = row_squares(self.reduction.left_out(features))
         if nodes is not points:
             leftover = np.interp(points, nodes, leftover, period=self.grid.period)
-        return Component(
-            arguments, self.basis.values(points, self.reduction.loadings, deriv), leftover
-        )
+        return Component(arguments, columns, leftover)
 
     def larger_size(self, edf: Array, training: Training, residuals: Array) -> int | None:
         if self.is_probe or self.reduction.is_complete or edf[-1 - self.size // 4 :].mean() < 0.02:
@@ -153,14 +175,3 @@ def _basis(plan: Plan, grid: Grid, kernel: str) -> Basis:
     probe = np.append(np.zeros(spline.size), np.ones(len(nodes) - spline.periodic))
     bends, values = np.split(plan.get("scales", probe), [spline.size])
     return SmoothAndRough(replace(spline, scales=bends), nodes, values)
-
-
-def _constant_sum_notes(label: str, centred: Array) -> list[str]:
-    """Curves with one sum keep a trace of β's level, but only in the quadrature's end weights."""
-    sums = centred[:64].sum(axis=1)
-    if np.ptp(sums) >= 1e-4 * np.abs(centred[:64]).max():
-        return []
-    return [
-        f"The curves of {label} all have the same sum, so the level of β is not identified, "
-        "except through their two end points."
-    ]

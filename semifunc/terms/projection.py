@@ -19,7 +19,7 @@ from semifunc.linalg import invert_lower, orthonormal, principal_axes
 from semifunc.state import Array
 from semifunc.terms import options
 from semifunc.terms.base import Component, Plan, Settings, Training
-from semifunc.terms.curve_term import LinearCurveTerm, sample_curves
+from semifunc.terms.curve_term import LinearCurveTerm, count_support, sample_curves
 
 MOST_CHOSEN_DIM = 150
 CONDITION_LIMIT = 1e14
@@ -75,6 +75,7 @@ class ProjectionTerm(LinearCurveTerm):
             triangle=triangle,
             total_variance=total_variance,
             notes=plan.get("notes", []),
+            support=count_support(plan, training),
         )
 
     def admit(self, plan: Plan, covariance: Array) -> Settings:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from semifunc.errors import SemifuncError
 from semifunc.formula.expression import quoted_name
+from semifunc.formula.levels import Levels
 from semifunc.formula.reader import Block
 from semifunc.linalg import Banded
 from semifunc.state import Array
@@ -60,7 +61,7 @@ class RandomTerm(Term):
         if isinstance(at, pd.DataFrame):
             at = at[self.name] if self.name in at.columns else at.iloc[:, 0]
         levels = self.levels if at is None else list(at) if np.ndim(at) else [at]
-        codes = pd.Index(self.levels, dtype=object, tupleize_cols=False).get_indexer(levels)
+        codes = Levels(self.levels, self.name).find(levels)
         return Component(
             pd.DataFrame({self.name: levels}), self._indicators(codes), (codes < 0) * 1.0
         )

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from numpy.polynomial import Legendre
 from scipy.linalg import lapack
 
 from semifunc.data.grid import Grid
@@ -21,19 +22,57 @@ from semifunc.state import Array, Plain
 
 
 class Integrals:
-    """The integrals of curves on a grid against a basis."""
+    """The integrals of curves on a grid against a basis, less its first `unseen` polynomials."""
 
-    def __init__(self, grid: Grid, basis: Basis) -> None:
-        self.basis, self.quadrature = basis, grid.weights[:, None]
+    def __init__(self, grid: Grid, basis: Basis, unseen: int) -> None:
+        self.basis, self.grid, self.quadrature = basis, grid, grid.weights[:, None]
         self._raw = scale_rows(basis.raw(grid.points), grid.weights)
+        self.unseen = unseen
+        if unseen:
+            self._polynomials = polynomials(grid, grid.points, unseen)
+            weighted = self.quadrature * self._polynomials
+            self._duals = np.linalg.solve(weighted.T @ self._polynomials, weighted.T)
 
     def of(self, curves: Array) -> Array:
         """For curves as columns, a row for each basis function."""
+        if self.unseen:
+            curves = curves - self._polynomials @ (self._duals @ curves)
         return self.basis.project(transpose_times(self._raw, curves))
 
     def weights(self, coefficients: Array) -> Array:
         """What a curve's values are multiplied by, to integrate it against these functions."""
-        return self._raw @ self.basis.expand(coefficients)
+        weights = self._raw @ self.basis.expand(coefficients)
+        return weights - self._duals.T @ (self._polynomials.T @ weights) if self.unseen else weights
+
+    def polynomial_parts(self) -> Array:
+        """For each basis function, as a column, the polynomial that is taken out of it."""
+        return self.basis.project(
+            transpose_times(self.basis.raw(self.grid.points), self._duals.T)
+        ).T
+
+
+def polynomials(grid: Grid, points: Array, count: int, deriv: int = 0) -> Array:
+    ends = grid.points[[0, -1]]
+    return np.column_stack([Legendre.basis(n, ends).deriv(deriv)(points) for n in range(count)])
+
+
+def count_unseen(grid: Grid, centred: Array) -> int:
+    """How many leading polynomials no curve has any of, as after SNV or detrending.
+
+    They are absent from plain sums. Integrals then keep a trace of them in the weights of the two
+    end points, which says nothing about β.
+    """
+    curves = centred[:64]
+    size = np.sqrt(row_squares(curves.T).max() / len(curves))
+    for count in range(min(1 if grid.period else 4, len(grid.points) - 2)):
+        shape = (
+            polynomials(grid, grid.points, count + 1)[:, -1] if count else np.ones(len(curves.T))
+        )
+        sums, integrals = curves @ shape, curves @ (shape * grid.weights) / grid.weights.mean()
+        plain, whole = np.sqrt(np.mean(np.square([sums, integrals]), axis=1))
+        if not (whole < 1e-4 * size or (plain < 0.02 * size and whole < 2 * size)):
+            return count
+    return max(min(1 if grid.period else 4, len(grid.points) - 2), 0)
 
 
 @dataclass(eq=False)
@@ -60,6 +99,7 @@ class Reduction(Plain):
         sizes = np.sqrt(row_squares(scores[:, :n_free].T) / len(curves))
         usual = np.sqrt(np.mean(row_squares(curves[:64]))) + 1e-8 * np.sqrt(offset @ offset)
         present = sizes > 1e-6 * usual * np.sqrt(row_squares(start[:, :n_free].T))
+        present[: integrals.unseen] = False
         free_scales = np.divide(1, sizes, out=np.zeros(n_free), where=present)
         free = scores[:, :n_free] * free_scales
         distinct = _independent(free)

@@ -8,12 +8,15 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from semifunc.data.axis import format_point
 from semifunc.data.grid import show_range
+from semifunc.data.numbers import show_rows
 from semifunc.errors import SemifuncError
 from semifunc.formula.expression import quoted_name
 from semifunc.formula.reader import Block
 from semifunc.kernels.adaptive import LocalPrior, VarianceProfile
 from semifunc.kernels.basis import Basis
+from semifunc.kernels.bridged import BridgedBasis, Bridges
 from semifunc.kernels.bspline import place_knots
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis, spread_landmarks
 from semifunc.kernels.spline import SplineBasis
@@ -54,12 +57,12 @@ class SmoothTerm(Term):
     period: float | None
     rank: int
     can_grow: bool
+    zones: list[str | None] | None = None
 
     @classmethod
     def learn(cls, plan: Plan, training: Training) -> SmoothTerm:
-        points = _stack(training.block, plan.inputs)
-        moments = [training.survey.moments[key] for key in plan.inputs]
-        ranges = np.array([[moment.low, moment.high] for moment in moments])
+        scalars = _Scalars.of(plan, training)
+        points, ranges = scalars.narrowed, scalars.ranges
         kernel, period = kernel_choice.kernel_name(plan), plan.get("period")
         if len(plan.inputs) > 1 and (
             period or kernel == "adaptive" or (kernel == "spline" and plan.get("order", 2) != 2)
@@ -83,7 +86,7 @@ class SmoothTerm(Term):
             spline = SplineBasis.on(place_knots(distinct, max(rank, 2)), order, period)
             basis = replace(spline, scales=plan.get("scales"))
         else:
-            coordinates = _coordinates(plan, training)
+            coordinates = scalars.coordinates(plan)
             placed = np.unique(coordinates(covering), axis=0)
             full = len(placed)
             initial = (
@@ -94,15 +97,21 @@ class SmoothTerm(Term):
                 kernel_choice.make_kernel(plan), coordinates, spread_landmarks(placed, rank)
             )
         variables = [training.reader.scalars[key] for key in plan.inputs]
+        shown, notes = ~scalars.is_far, []
+        if scalars.bridges is not None:
+            ranges = np.column_stack([points[shown].min(axis=0), points[shown].max(axis=0)])
+            notes = [scalars.describe_far(plan, training)]
         if plan.level is not None and (own := training.block[str(plan.by)] == plan.level).any():
-            points = points[own]
+            shown = shown & own if (shown & own).any() else shown
         return cls(
-            basis=basis,
+            basis=basis if scalars.bridges is None else BridgedBasis(basis, scalars.bridges),
+            zones=[variable.zone for variable in variables],
+            notes=notes,
             description=kernel_choice.describe_kernel(plan),
             names=[quoted_name(variable.name) or variable.name for variable in variables],
             axes=[variable.axis for variable in variables],
             ranges=ranges,
-            points=points,
+            points=points[shown],
             period=period,
             rank=rank,
             can_grow=rank < min(full, _most(basis)) and plan.get("scales") is None,
@@ -112,12 +121,20 @@ class SmoothTerm(Term):
     def candidates(cls, plan: Plan, training: Training) -> list[Settings]:
         if not kernel_choice.is_untuned(plan):
             return []
-        placed = _coordinates(plan, training)(_stack(training.block, plan.inputs))
-        return kernel_choice.kernel_candidates(plan, placed)
+        scalars = _Scalars.of(plan, training)
+        return kernel_choice.kernel_candidates(plan, scalars.coordinates(plan)(scalars.narrowed))
+
+    @property
+    def _inner(self) -> Basis:
+        return getattr(self.basis, "inner", self.basis)
+
+    @property
+    def n_steps(self) -> int:
+        return self.basis.n_free - self._inner.n_free
 
     @property
     def _skipped(self) -> int:
-        return int(self.absorbed and self.basis.n_free > 0)
+        return int(self.absorbed and self.basis.has_constant)
 
     @property
     def n_free(self) -> int:
@@ -155,7 +172,8 @@ class SmoothTerm(Term):
         elif several and not (isinstance(at, pd.DataFrame) and set(self.names) <= set(at.columns)):
             raise SemifuncError(f"at= must be a DataFrame with the columns {self.names}.")
         else:
-            points = np.column_stack([read_points(at, name) for name in self.names])
+            zones = self.zones or ["UTC"] * len(self.names)
+            points = np.column_stack([read_points(at, *axis) for axis in zip(self.names, zones)])
         shown = {n: show_points(v, axis) for n, v, axis in zip(self.names, points.T, self.axes)}
         columns = self.basis.features(points, deriv)[:, self._skipped :]
         leftover = self.basis.leftover(points) * (deriv == 0)
@@ -213,8 +231,8 @@ class SmoothTerm(Term):
         else:
             headroom = np.clip(3.5 - np.log10(training.count / 200) / 2, 2.5, 3.5)
             needed = headroom * edf.sum() > self.rank or self._misses_pattern(training, residuals)
-        unused = self.basis.n_free + self.size < self.rank - 2  # the kernel has no more directions
-        larger = 2 * self.rank if 2.5 * self.rank < _most(self.basis) else _most(self.basis)
+        unused = self._inner.n_free + self.size < self.rank - 2  # the kernel has no more directions
+        larger = 2 * self.rank if 2.5 * self.rank < _most(self._inner) else _most(self._inner)
         return larger if needed and not unused else None
 
     def _misses_pattern(self, training: Training, residuals: Array) -> bool:
@@ -235,8 +253,8 @@ class SmoothTerm(Term):
     def local_prior(self) -> LocalPrior | None:
         if not self.is_probe:
             return None
-        assert isinstance(self.basis, SplineBasis)
-        return LocalPrior(np.eye(self.size), [VarianceProfile.for_bends(self.basis.locations)])
+        assert isinstance(self._inner, SplineBasis)
+        return LocalPrior(np.eye(self.size), [VarianceProfile.for_bends(self._inner.locations)])
 
 
 def _most(basis: Basis) -> int:
@@ -257,13 +275,47 @@ def _covering(points: Array, ranges: Array) -> Array:
     return np.vstack([points, ranges[:, 0] + spans * (np.outer(np.arange(64) + 0.5, steps) % 1)])
 
 
-def _coordinates(plan: Plan, training: Training) -> Coordinates:
-    moments = [training.survey.moments[key] for key in plan.inputs]
-    means, spreads = np.array([(moment.mean, moment.spread) for moment in moments]).T
-    # Powers of a scalar that is far from unit size, such as a year, cannot be told apart.
-    unwieldy = kernel_choice.kernel_name(plan) == "polynomial" and not (
-        abs(means[0]) < 10 * spreads[0] and 0.03 < spreads[0] < 30
-    )
-    if plan.get("standardize", len(moments) > 1 or unwieldy):
-        return Coordinates(means, spreads, plan.get("period"))
-    return Coordinates(0 * means, np.ones(len(means)), plan.get("period"))
+@dataclass
+class _Scalars:
+    """The sample's values of a smooth's scalars, with the gaps before far values narrowed."""
+
+    narrowed: Array
+    bridges: Bridges | None
+    is_far: Array
+    ranges: Array
+    means: Array
+    spreads: Array
+
+    @classmethod
+    def of(cls, plan: Plan, training: Training) -> _Scalars:
+        points = _stack(training.block, plan.inputs)
+        moments = [training.survey.moments[key] for key in plan.inputs]
+        ranges = np.array([[moment.low, moment.high] for moment in moments])
+        bridges = None if plan.get("period") else Bridges.over(points, ranges)
+        if bridges is None:
+            means, spreads = np.array([(moment.mean, moment.spread) for moment in moments]).T
+            return cls(points, None, np.zeros(len(points), bool), ranges, means, spreads)
+        is_far = bridges.steps(points).any(axis=1)
+        means, spreads = points[~is_far].mean(axis=0), points[~is_far].std(axis=0)
+        ranges, spreads = bridges.narrowed(ranges.T).T, np.where(spreads > 0, spreads, 1.0)
+        return cls(bridges.narrowed(points), bridges, is_far, ranges, means, spreads)
+
+    def coordinates(self, plan: Plan) -> Coordinates:
+        means, spreads = self.means, self.spreads
+        # Powers of a scalar that is far from unit size, such as a year, cannot be told apart.
+        unwieldy = kernel_choice.kernel_name(plan) == "polynomial" and not (
+            abs(means[0]) < 10 * spreads[0] and 0.03 < spreads[0] < 30
+        )
+        if plan.get("standardize", len(means) > 1 or unwieldy):
+            return Coordinates(means, spreads, plan.get("period"))
+        return Coordinates(0 * means, np.ones(len(means)), plan.get("period"))
+
+    def describe_far(self, plan: Plan, training: Training) -> str:
+        assert self.bridges is not None and training.survey.sample is not None
+        variable = training.reader.scalars[plan.inputs[self.bridges.scalars[0]]]
+        return (
+            f"{variable.name} is far from its other values, as at "
+            f"{format_point(self.bridges.ends[0, 1], variable.axis)}, in "
+            f"{show_rows(training.survey.sample.index[self.is_far])}. Such rows have a level of "
+            "their own in the smooth, and are left out of its plot. If that is a code, make it NaN."
+        )

@@ -1,0 +1,51 @@
+"""Values so far from all the others that they are likely codes or slips, such as 9999999."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from semifunc.state import Array
+
+FAR = 8.0
+"""An empty stretch is a gap when it is this many times the range of the values inside it."""
+BULK = 0.7
+"""The share of the rows, about the median, that is never far."""
+
+
+def far_gaps(low: Array, high: Array) -> Array:
+    """Ascending rows of (start, end) of the gaps, for rows whose values span `low` to `high`."""
+    outer = int((1 - BULK) * len(low))
+    same = low is high
+    low, high = (low := np.sort(low)), low if same else np.sort(high)
+    # Each side is measured from the other's quantile, so that two far ends cannot hide each other.
+    above = _gaps_above(high[len(high) - outer - 1 :], low[outer])
+    below = _gaps_above(-low[outer::-1], -high[len(high) - outer - 1])
+    return np.vstack([-below[::-1, ::-1], above])
+
+
+def _gaps_above(tail: Array, floor: float) -> Array:
+    steps, widths = np.diff(tail), tail[:-1] - floor
+    found, skipped = [], 0.0
+    for place in np.flatnonzero((steps > FAR * widths[0]) if len(steps) else []):
+        # Only the bulk and the clusters count as width, and not the gaps between them.
+        width = widths[place] - skipped
+        if 0 < FAR * width < steps[place]:
+            found.append(tail[place : place + 2])
+            skipped += steps[place]
+    return np.reshape(found, (-1, 2))
+
+
+def cell_limits(curves: Array) -> tuple[float, float] | None:
+    """The limits beyond which a curve's values are slips, if any are.
+
+    Far values are slips when they are in very few curves, or are one code used again and again.
+    Otherwise they are a rare kind of curve.
+    """
+    low, high = np.fmin.reduce(curves, axis=1), np.fmax.reduce(curves, axis=1)
+    middle, limits = np.median(high), [-np.inf, np.inf]
+    for start, end in far_gaps(low, high):
+        beyond = high[high >= end] if end > middle else low[low <= start]
+        if len(np.unique(beyond)) <= 3:
+            edge = (start + end) / 2
+            limits = [limits[0], min(limits[1], edge)] if end > middle else [edge, limits[1]]
+    return (limits[0], limits[1]) if np.isfinite(limits).any() else None
