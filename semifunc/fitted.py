@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from semifunc import storage
 from semifunc.errors import SemifuncError, checks_keywords
-from semifunc.results.fit import Fit
-from semifunc.results.numbers import Digest, Numbers
+from semifunc.paper.representer import Representer, build_representer
+from semifunc.results.model import FittedModel
+from semifunc.results.numbers import Numbers
+from semifunc.results.training import RowStatistics
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,12 +36,6 @@ class SFLMResults(Numbers):
         The trace of the hat matrix; that less the constant; `nobs` less the trace.
     scale : float
         The error variance or dispersion: Pearson's statistic over `df_resid`, unless it is known.
-    ssr, deviance, null_deviance : float
-        The weighted sum of squared residuals, the deviance, and that of a constant mean.
-    rsquared, rsquared_adj : float
-        The share of the null deviance explained, and that adjusted for `edf_total`.
-    gcv : float
-        `nobs * deviance / df_resid**2`, without the guard that the search uses.
     converged : bool
         Whether the search for the smoothing, and the reweighting, converged.
     notes : list of str
@@ -100,9 +96,11 @@ class SFLMResults(Numbers):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, without the training rows, for `semifunc.load`."""
-        storage.write(
-            path, [self._fit, Digest(self._tests, self.concurvity().to_numpy(), self.llf)]
-        )
+        storage.write(path, {"model": self._fit, "statistics": self._source})
+
+    def representer(self) -> Representer:
+        """The n × n blocks of the representer theorem, for one `f()` and one `s()`."""
+        return build_representer(self._rows)
 
     def fit(self, *args: Any, **keywords: Any) -> NoReturn:
         """Explain that `sflm` has already fitted the model."""
@@ -140,6 +138,6 @@ def load(
         except (TypeError, AttributeError):
             raise SemifuncError("functions must be a list of them, or a dict by name.") from None
     match storage.read(path, functions):
-        case [Fit() as fit, Digest() as digest]:
-            return SFLMResults(fit, digest)
+        case {"model": FittedModel() as fit, "statistics": RowStatistics() as statistics}:
+            return SFLMResults(fit, statistics)
     raise SemifuncError(f"{os.fspath(path)!r} does not hold a semifunc model.")

@@ -61,6 +61,15 @@ class Banded:
         starts = np.arange(0, rows * width + 1, width, dtype=np.int32)
         return sparse.csc_array((entries.ravel(), columns.ravel(), starts), (self.size, rows))
 
+    def quadratic_form(self, bands: Array) -> Array:
+        """`b @ A @ b` for each row `b`, given the diagonals of the symmetric `A`."""
+        total = np.zeros(len(self.first))
+        for low, values in enumerate(self.values):
+            for high in range(low, len(self.values)):
+                entries = bands[high - low, low:].take(self.first)
+                total += (1 + (high > low)) * entries * values * self.values[high]
+        return total
+
     def gram_bands(self) -> Array:
         """The diagonals of `BᵀB`, in LAPACK's lower band storage."""
         width = len(self.values)

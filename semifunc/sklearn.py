@@ -30,7 +30,7 @@ from sklearn.utils.validation import (  # noqa: E402
 
 class _FormulaEstimator(BaseEstimator):
     formula: str
-    method: str
+    method: str | None
     gamma: float
     variables: Mapping[str, Any] | None
     _columns: pd.Index | None
@@ -109,7 +109,7 @@ class SFLMRegressor(RegressorMixin, _FormulaEstimator):
         self,
         formula: str = "f(x)",
         *,
-        method: str = "gcv",
+        method: str | None = None,
         gamma: float = 1.4,
         algorithm: str = "joint",
         family: Any = None,
@@ -146,7 +146,7 @@ class SFLMClassifier(ClassifierMixin, _FormulaEstimator):
         self,
         formula: str = "f(x)",
         *,
-        method: str = "gcv",
+        method: str | None = None,
         gamma: float = 1.4,
         variables: Mapping[str, Any] | None = None,
     ) -> None:

@@ -1,30 +1,37 @@
-"""Fitted state as plain data: dataclasses of arrays, numbers, text and other such dataclasses.
-
-Everything that a saved model needs derives from `Plain`, so one encoder serves every term.
-"""
+"""What a model file holds of each class, declared beside the class."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+Class = TypeVar("Class", bound=type)
+
+PARTS: dict[str, tuple[type, dict[str, str]]] = {}
+"""By tag: a class, and the attribute behind each of its keys in the file."""
 
 
-class Plain:
-    """Base of the dataclasses that may appear in a model file, which knows them by name."""
+def stored(tag: str, keys: str = "") -> Callable[[Class], Class]:
+    """Let a dataclass into model files, under `tag` and with these `keys` and its parents'.
 
-    registry: ClassVar[dict[str, type[Plain]]] = {}
+    The tag and the keys are the format, and outlive the code's names: after renaming an attribute,
+    write `key=attribute`. A class may have a method `for_saving`, whose result is stored instead.
+    """
 
-    def __init_subclass__(cls) -> None:
-        Plain.registry[cls.__name__] = cls
+    def register(kind: Any) -> Any:
+        earlier = PARTS.get(tag, (kind,))[0]
+        if (earlier.__module__, earlier.__qualname__) != (kind.__module__, kind.__qualname__):
+            raise TypeError(f"The tag {tag!r} belongs to {earlier.__qualname__} already.")
+        own = {pair.partition("=")[0]: pair.rpartition("=")[2] for pair in keys.split()}
+        kind.stored_keys, kind.stored_tag = {**getattr(kind, "stored_keys", {}), **own}, tag
+        PARTS[tag] = kind, kind.stored_keys
+        return kind
 
-    def for_saving(self) -> Plain:
-        """This object, without anything that holds training rows."""
-        return self
+    return register
 
 
 @dataclass(eq=False)

@@ -16,7 +16,7 @@ from semifunc.errors import SemifuncError, held_warnings, warn
 from semifunc.formula.expression import caller_scope
 from semifunc.model import SFLM, sflm
 from semifunc.state import Array
-from semifunc.terms.blueprint import parse_formula
+from semifunc.terms.specs import parse_formula
 
 Folds = list[tuple[Array, Array]]
 _FIT_OPTIONS = ("method", "gamma", "algorithm")
@@ -124,9 +124,7 @@ class _Study:
 
     def observed(self, formula: str) -> Array:
         options = {name: value for name, value in self.options.items() if name not in _FIT_OPTIONS}
-        return SFLM.from_formula(
-            formula, self.frame, weights=self.weights, **options
-        )._response_by_row()
+        return SFLM._read(formula, self.frame, weights=self.weights, **options)._response_by_row()
 
     def fit(self, formula: str, rows: Array) -> Any:
         weights = None if self.weights is None else self.weights.iloc[rows]

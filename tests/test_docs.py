@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from semifunc.state import Plain
+from semifunc.families import Family
+from semifunc.terms.base import Term
+from semifunc.transforms.treatment import Transform
 
 ROOT = Path(__file__).parents[1]
 refresh = runpy.run_path(str(ROOT / "docs" / "refresh.py"))
@@ -22,14 +24,17 @@ def words(output):
 def agree(shown, printed):
     """Last digits differ between platforms, and a penalty on a flat criterion by much more."""
     if "e" in shown + printed:
-        return True
+        # A term that has vanished may have any large penalty.
+        values = abs(float(shown)), abs(float(printed))
+        return min(values) > 1e3 or max(values) <= 3 * min(values)
     last_digit = 10.0 ** -len(shown.partition(".")[2]) if "." in shown else 0.0
     return math.isclose(float(shown), float(printed), rel_tol=0.05, abs_tol=2.5 * last_digit)
 
 
 @pytest.mark.parametrize("page", refresh["PAGES"], ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
-    monkeypatch.setattr(Plain, "registry", dict(Plain.registry))  # a page defines a term
+    for base in Family, Term, Transform:  # a page defines one of each
+        monkeypatch.setattr(base, "kinds", dict(base.kinds))
     text = page.read_text(encoding="utf-8")
     versions = text, refresh["run_page"](page, tmp_path)
     for before, after in zip(*map(refresh["BLOCK"].finditer, versions), strict=True):

@@ -97,7 +97,7 @@ def test_malformed_formulas(formula):
 @pytest.mark.parametrize(
     "options",
     [
-        *({"method": value} for value in ("ml", None, 3)),
+        *({"method": value} for value in ("ml", 3)),
         *({"gamma": value} for value in (0, "a", np.nan)),
         *({"family": value} for value in ("poison", 3, object(), ["gamma"], "binomial", "gamma")),
         *({"weights": value} for value in ("no", "g", "x", "y", [1, 2], np.ones((60, 2)), {}, 3)),

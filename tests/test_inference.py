@@ -96,7 +96,13 @@ def test_stiff_fit_is_a_glm(response, family, reference, weights, scale, method)
         close(getattr(results, name), getattr(expected, name), 1e-4)
     for name in "params", "bse", "pvalues":
         close(getattr(results, name)[SHOWN], getattr(expected, name)[SHOWN], 1e-4)
-    if known or response in ("amount", "level"):
+    if response == "share":  # statsmodels counts the trials only when given two columns
+        hits = np.column_stack([data.share, 1 - data.share]) * data[["trials"]].to_numpy()
+        grouped = sm.GLM(
+            hits.round(), expected.model.exog, families.Binomial(), offset=data.w
+        ).fit()
+        close(results.aic, grouped.aic, 1e-4)
+    elif known or response in ("amount", "level"):
         close(results.aic, expected.aic, 1e-4)
     found = results.get_prediction(data).summary_frame()
     with np.errstate(divide="ignore"):  # statsmodels tries the link at zero
@@ -250,9 +256,10 @@ def test_bands_nest(kind):
         narrow, usual = (fitted(kind).component(label, alpha=alpha) for alpha in (0.5, 0.05))
         widest = fitted(kind).component(label, simultaneous=True)
         assert list(usual.columns[-4:]) == ["estimate", "se", "lower", "upper"]
-        assert (
-            np.diff([usual.estimate, narrow.upper, usual.upper, widest.upper], axis=0) >= 0
-        ).all()
+        nested = [widest.lower, usual.lower, narrow.lower, usual.estimate]
+        nested += [narrow.upper, usual.upper, widest.upper]
+        assert (np.diff(nested, axis=0) > 0).all()
+        assert ((widest.upper - widest.estimate) / widest.se).between(2.05, 5).all()
         at = usual.iloc[::-7, :-4]
         close(fitted(kind).component(label, at).iloc[:, -4:], usual.iloc[::-7, -4:])
 

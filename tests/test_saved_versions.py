@@ -38,8 +38,7 @@ def test_many_terms_in_one_file_of_version_1():
     stored = json.loads((FOLDER / "version1.json").read_text())
     new = pd.DataFrame(stored["new"])
     components = [results.component(label).iloc[::20, -4:] for label in results.edf.index]
-    assert_allclose(results.predict(new), np.array(stored["prediction"])[:, 0], 1e-6)
-    assert_allclose(results.get_prediction(new[1:]).summary_frame(), stored["prediction"][1:], 1e-6)
+    assert_allclose(results.get_prediction(new).summary_frame(), stored["prediction"], 1e-6)
     assert_allclose(results.novelty(new), stored["novelty"], 1e-6)
     assert_allclose(np.vstack(components)[::10], stored["components"], 1e-6, 1e-9)
     assert_allclose(results.term_tests(), stored["tests"], 1e-6, 1e-9)

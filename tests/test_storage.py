@@ -208,7 +208,7 @@ def test_pickled_arrays_are_refused(path):
         ('"np.exp(z)"', '"np.exp.__call__(z)"'),
         ('"safe": "np.exp"', '"safe": "np.load"'),
         ('"safe": "np.exp"', '"function": "print"'),
-        ('"Expression"', '"Popen"'),
+        ('"expression", {', '"Popen", {'),
     ],
 )
 def test_edited_expressions_outside_the_safe_set_are_refused(old, new, path):

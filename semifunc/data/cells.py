@@ -73,6 +73,8 @@ class CellRows:
 def holds_curves(column: pd.Series) -> bool:
     """Whether the cells are curves, going by the dtype or the first cell that is not missing."""
     dtype = column.dtype
+    if dtype.kind in NUMERIC_KINDS:
+        return False
     if isinstance(dtype, CurveDtype) or holds_lists(dtype) or holds_structs(column):
         return True
     if dtype != np.dtype(object):

@@ -14,12 +14,12 @@ BULK = 0.7
 
 def far_gaps(low: Array, high: Array) -> Array:
     """Ascending rows of (start, end) of the gaps, for rows whose values span `low` to `high`."""
-    outer = int((1 - BULK) * len(low))
-    same = low is high
-    low, high = (low := np.sort(low)), low if same else np.sort(high)
+    low, high, outer = np.sort(low), np.sort(high), int((1 - BULK) * len(low))
+    floor, ceiling = low[outer], high[-outer - 1]
+    if max(high[-1] - ceiling, floor - low[0]) <= FAR * (ceiling - floor):
+        return np.zeros((0, 2))
     # Each side is measured from the other's quantile, so that two far ends cannot hide each other.
-    above = _gaps_above(high[len(high) - outer - 1 :], low[outer])
-    below = _gaps_above(-low[outer::-1], -high[len(high) - outer - 1])
+    above, below = _gaps_above(high[-outer - 1 :], floor), _gaps_above(-low[outer::-1], -ceiling)
     return np.vstack([-below[::-1, ::-1], above])
 
 
@@ -42,10 +42,11 @@ def cell_limits(curves: Array) -> tuple[float, float] | None:
     Otherwise they are a rare kind of curve.
     """
     low, high = np.fmin.reduce(curves, axis=1), np.fmax.reduce(curves, axis=1)
-    middle, limits = np.median(high), [-np.inf, np.inf]
+    limits = [-np.inf, np.inf]
     for start, end in far_gaps(low, high):
+        middle = np.median(high)
         beyond = high[high >= end] if end > middle else low[low <= start]
         if len(np.unique(beyond)) <= 3:
             edge = (start + end) / 2
             limits = [limits[0], min(limits[1], edge)] if end > middle else [edge, limits[1]]
-    return (limits[0], limits[1]) if np.isfinite(limits).any() else None
+    return (limits[0], limits[1]) if limits != [-np.inf, np.inf] else None

@@ -12,7 +12,7 @@ import numpy as np
 from semifunc.data.axis import format_point, to_axis
 from semifunc.errors import SemifuncError
 from semifunc.linalg import Banded
-from semifunc.state import Array, Plain
+from semifunc.state import Array, stored
 
 HOLE_RATIO = 5.0
 
@@ -39,8 +39,9 @@ def read_domain(domain: Any, zone: str | None) -> Array:
     return to_axis(ends.ravel().tolist(), "domain", zone)[0].reshape(-1, 2)
 
 
+@stored("grid", "points holes axis period closes zone")
 @dataclass(eq=False)
-class Grid(Plain):
+class Grid:
     """Ascending points. `holes` marks the steps across which nothing is integrated."""
 
     points: Array
@@ -49,7 +50,7 @@ class Grid(Plain):
     period: float | None = None
     closes: bool = True
     """Whether the domain includes the step from the last point round to the first."""
-    zone: str | None = "UTC"
+    zone: str | None = None
     """The time zone on whose clock dates are read."""
 
     def cut(self, domain: Any) -> Grid:
@@ -79,7 +80,7 @@ class Grid(Plain):
                 )
         after = np.append(self.points[1:], self.points[0] + cycle)
         middles = covers((self.points + after) / 2, cycle)
-        joined = (inside & np.roll(inside, -1, axis=1) & middles).any(axis=0)
+        joined: Any = (inside & np.roll(inside, -1, axis=1) & middles).any(axis=0)
         kept, closes = np.flatnonzero(inside.any(axis=0)), bool(joined[-1] or not cycle)
         holes = (~joined[:-1] | self.holes)[kept[:-1]]
         period = cycle if wraps.any() and cycle else self.period
@@ -120,6 +121,13 @@ class Grid(Plain):
         ends, slack = self.points[self.segments], slack + self.tolerance
         low, high = ends[:, :1] - slack, ends[:, 1:] + slack
         return np.any((points >= low) & (points <= high), axis=0)
+
+    def snapped(self, points: Array) -> Array:
+        """Points within a sixth of a step of one of ours become that one, unless two would."""
+        nearest = np.searchsorted((self.points[1:] + self.points[:-1]) / 2, points)
+        close = np.abs(points - self.points[nearest]) < self.spacing[nearest] / 6
+        moved = np.where(close, self.points[nearest], points)
+        return moved if np.diff(moved).all() else points
 
     def mesh(self, count: int = 200) -> Array:
         """The grid with its long steps divided, for drawing."""

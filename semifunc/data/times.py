@@ -31,7 +31,7 @@ _CLOCK, _R_CLOCK, _PLAIN_DATE, _YEAR_LAST = (
 
 def zone_of(values: Any) -> str | None:
     """The name of the time zone that these times carry, if they carry one."""
-    first = next((value for value in values if not pd.isna(value)), None)
+    first: Any = next((value for value in values if not pd.isna(value)), None)
     if isinstance(first, str):
         found = _OFFSET.search(first.strip())
         return None if found is None else str(pd.Timestamp(f"2000-01-01 00:00{found[2]}").tz)

@@ -1,1 +1,1 @@
-"""Passes over the data that join the terms to the solver."""
+"""From a model's specification to its estimate. Start reading at `loop.py`."""

@@ -1,90 +1,191 @@
-"""Local variances of adaptive kernels, learned together on the compressed data."""
+"""Local variances of adaptive kernels, learned together by REML on the compressed data."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from semifunc.fitting.draft import Draft
-from semifunc.fitting.estimate import Estimate, Estimator
-from semifunc.fitting.variance import RowVariance
-from semifunc.formula.reader import RESPONSE, WEIGHTS
+from semifunc.fitting.estimate import Estimate
+from semifunc.fitting.spec import ModelSpec
 from semifunc.kernels.adaptive import VarianceProfile
-from semifunc.solver.local import LocalModel, RowForm, learn_variances
-from semifunc.terms.base import Training
+from semifunc.solver.criteria import REML
+from semifunc.solver.optimise import Objective, Point, newton
+from semifunc.solver.penalty import LogLinear
+from semifunc.solver.rows import RowProblem
+from semifunc.state import Array
+
+MOST_POINTWISE = 48
+POINTWISE_SPREAD = 3.0
+ROUNDS = 4
+CLEAR_EVIDENCE = 2.0
 
 
-def adapt_kernels(draft: Draft, estimate: Estimate, estimator: Estimator) -> Draft:
+def adapt_kernels(estimate: Estimate) -> ModelSpec | None:
     """Replace each probe by the kernel that maximises the marginal likelihood."""
-    penalties = estimate.choice.penalties
-    problem = estimator.for_criteria(estimate.problem, estimate.compressed)
-    form, penalised = RowForm.of(problem.without_levels(penalties))
+    model, position = estimate.model, estimate.smoothing.position
+    probes = [spec for spec in model.terms if spec.is_probe]
+    if not probes:
+        return None
+    problem = estimate.problem.dense(position)
+    rows = RowProblem.of(problem.discounted(max(model.design_effect(s.label) for s in probes)))
     # Start generously: a term that another has outbid in the pilot fit may yet do better.
-    edf = estimate.solution.edf[: estimate.design.dense_width][problem.groups >= 0].sum()
-    columns, profiles, offsets, spans = [], [], [], {}
-    for number in estimate.design.order:
-        own = form.columns[:, problem.groups[penalised] == number]
-        prior = draft.terms[number].local_prior()
-        if prior is None:
-            if own.shape[1]:
-                learned = int(estimate.choice.searched[number])
-                columns.append(own)
-                profiles.append(
-                    VarianceProfile(np.ones((own.shape[1], learned)), np.zeros((learned, learned)))
-                )
-                offsets.append(np.full(own.shape[1], -np.log(penalties[number])))
+    edf = estimate.solution.edf[problem.penalties.columns].sum()
+    log_precision = problem.penalties.log_precision(position)[0]
+    columns, profiles, offsets = [], [], []
+    spans: dict[int, list[Array]] = {}
+    for block, owner in zip(problem.penalties.dense, estimate.owners):
+        own, spec = rows.columns[:, block.among_penalised], model.spec_of(owner)
+        if not spec.is_probe or block.columns != estimate.design.effects[owner].penalised:
+            learned = int(estimate.smoothing.searched[block.parameters].any())
+            columns.append(own)
+            profiles.append(
+                VarianceProfile(np.ones((own.shape[1], learned)), np.zeros((learned,) * 2))
+            )
+            offsets.append(-log_precision[block.among_penalised])
             continue
-        start = sum(map(len, offsets))
-        spans[number] = slice(start, start + prior.loadings.shape[1])
+        prior, start = spec.term.local_prior(), sum(map(len, offsets))  # type: ignore[attr-defined]
+        span = np.arange(start, start + prior.loadings.shape[1])
+        spans.setdefault(owner % len(model.terms), []).append(span)
         columns.append(own @ prior.loadings)
         profiles += prior.profiles
         sizes = np.cumsum([len(profile.shape) for profile in prior.profiles])
         for part in np.split(columns[-1], sizes[:-1], axis=1):
             offsets.append(np.full(part.shape[1], _log_variance_for(part, edf / len(sizes))))
-    count = form.count / _excess_noise(estimate, draft.blueprint.training, estimator)
-    model = LocalModel(
-        replace(form, columns=np.asfortranarray(np.hstack(columns)), count=count),
-        block_diag(*(profile.shape for profile in profiles)),
-        np.concatenate(offsets),
-        [profile.precision for profile in profiles],
-        np.ones(len(profiles)),
+    evidence = replace(rows.evidence, count=rows.evidence.count / _excess_noise(estimate))
+    shape = block_diag(*(profile.shape for profile in profiles))
+    rows = replace(
+        rows,
+        columns=np.asfortranarray(np.hstack(columns)),
+        evidence=evidence,
+        penalty=LogLinear(-shape, -np.concatenate(offsets)),  # the parameters raise the variances
     )
     pointwise = np.concatenate([np.full(len(each.shape), each.pointwise) for each in profiles])
-    scales = np.sqrt(learn_variances(model, pointwise))
+    variances = _choose_variances(rows, [profile.precision for profile in profiles], pointwise)
     # The scales hold the overall size too, which leaves a penalty of one.
-    return draft.revised(
+    lam = 1 / model.rows.count
+    return model.revised(
         {
-            number: {
-                "scales": scales[span],
-                "lam": draft.plans[number].get("lam", 1 / estimator.data.count),
+            n: {
+                "scales": np.sqrt(variances[own].mean(axis=0)),
+                "lam": model.terms[n].get("lam", lam),
             }
-            for number, span in spans.items()
+            for n, own in spans.items()
         }
     )
 
 
-def _excess_noise(estimate: Estimate, training: Training, estimator: Estimator) -> float:
+def _excess_noise(estimate: Estimate) -> float:
     """How much noisier the rows of high leverage are than the rest, if clearly so.
 
     Those rows supply the evidence for detail. The likelihood takes their noise to be average, so
     without this sandwich correction a few wild samples would buy a wild β.
     """
-    if not estimator.family.is_linear:
+    if not estimate.family.is_least_squares:
         return 1.0
-    design, block = estimate.design, training.block
-    weights = block.get(WEIGHTS, 1.0)
-    leverage = weights * RowVariance.of(design, estimate.solution.covariance)(design.pieces(block))
-    residuals = block[RESPONSE] - design.predictor(block, estimate.coefficients)
-    squares = weights * residuals**2 / np.maximum(1 - leverage, 1e-6) + 1e-300
+    block = estimate.model.training.block
+    weights: Any = estimate.family.observed(block)[1]
+    weights = 1.0 if weights is None else weights
+    leverage = weights * estimate.leverage_form()(estimate.design.pieces(block))
+    squares = estimate.sample_scores[:, 0] ** 2 / weights / np.maximum(1 - leverage, 1e-6) + 1e-300
     shares = leverage / leverage.sum()
     error = np.sqrt(2 * np.sum((shares - 1 / len(shares)) ** 2))
     return max(1.0, shares @ squares / squares.mean() - 2 * error)
 
 
-def _log_variance_for(columns: np.ndarray, edf: float) -> float:
+def _log_variance_for(columns: Array, edf: float) -> float:
     """A common log variance at which these columns alone would have about this edf."""
     gram = columns.T @ columns if len(columns) > columns.shape[1] else columns @ columns.T
     values = np.linalg.eigvalsh(gram)[::-1]
     return -float(np.log(max(values[min(int(edf), len(values) - 1)], 1e-14 * values[0], 1e-200)))
+
+
+def _choose_variances(rows: RowProblem, priors: list[Array], pointwise: Array) -> Array:
+    """The variance of each column, from the simplest of three models that the evidence allows.
+
+    The first goes without the `pointwise` columns. The third gives the most active of them each
+    a parameter of their own, which lets a narrow peak of the profile sharpen to single points.
+    """
+    shape, offset, start = (
+        rows.penalty.shape,
+        np.asarray(rows.penalty.offset),
+        np.zeros(rows.penalty.count),
+    )
+    best = _Profiles.learn(rows, priors, np.ones(len(priors)), start)
+    if not pointwise.any():
+        return best.point.factor.variances
+    activity = best.point.factor.column_edf * pointwise
+    chosen = np.argsort(-activity)[: min(MOST_POINTWISE, np.sum(activity > 0.02))]
+    if len(chosen):
+        alone = -1.0 * (np.arange(len(activity))[:, None] == chosen)
+        lowered = best.point.objective.problem.penalty.offset
+        sharper = _Profiles.learn(
+            replace(rows, penalty=LogLinear(np.hstack([shape, alone]), lowered)),
+            [*priors, np.eye(len(chosen)) / POINTWISE_SPREAD**2],
+            np.append(best.weights, 1.0),
+            np.append(best.point.position, np.zeros(len(chosen))),
+        )
+        best = sharper if sharper.evidence() < best.evidence() - CLEAR_EVIDENCE else best
+    rest = ~pointwise
+    smooth = replace(
+        rows, columns=rows.columns[:, rest], penalty=LogLinear(shape[rest], offset[rest])
+    )
+    plain = _Profiles.learn(smooth, priors, np.ones(len(priors)), start)
+    if best.evidence() < plain.evidence() - CLEAR_EVIDENCE:
+        return best.point.factor.variances
+    variances = np.zeros(len(rest))
+    variances[rest] = plain.point.factor.variances
+    return variances
+
+
+@dataclass
+class _Profiles:
+    """Parameters in blocks, each with a normal prior whose precision is a weight times its own."""
+
+    point: Point
+    weights: Array
+
+    @classmethod
+    def learn(
+        cls, rows: RowProblem, priors: list[Array], weights: Array, start: Array
+    ) -> _Profiles:
+        """Alternate between the parameters and the weights, so the data decide how far they vary."""
+        limit = np.full(len(start), 40.0)
+
+        def objective() -> Objective:
+            prior = block_diag(*(weight * prior for weight, prior in zip(weights, priors)))
+            return Objective(rows, REML(), -limit, limit, prior)
+
+        point = objective().at(start)
+        while point.factor is None:  # variances too large for the arithmetic
+            rows = replace(rows, penalty=LogLinear(rows.penalty.shape, rows.penalty.offset + 2))
+            point = objective().at(start)
+        for _ in range(ROUNDS):
+            point = newton(point, 0.3, 20)
+            weights = _updated_weights(point, priors, weights)
+            point = objective().at(point.position, point.factor)
+        return cls(newton(point, 0.05, 20), weights)
+
+    def evidence(self) -> float:
+        """-2 log marginal likelihood, the parameters integrated out by Laplace's approximation."""
+        point, vague = self.point, np.eye(len(self.point.position)) / 100
+        posterior, prior = (
+            point.derivatives()[1] / 2 + vague,
+            np.asarray(point.objective.prior) + vague,
+        )
+        return point.value + np.linalg.slogdet(posterior)[1] - np.linalg.slogdet(prior)[1]
+
+
+def _updated_weights(point: Point, priors: list[Array], weights: Array) -> Array:
+    """MacKay's fixed point, with a weak prior that favours little variation."""
+    weights, start, hessian = weights.copy(), 0, point.derivatives()[1]
+    covariance = 2 * np.linalg.inv(hessian + 1e-6 * np.eye(len(hessian)))
+    for number, prior in enumerate(priors):
+        part = slice(start, start + len(prior))
+        start, own = part.stop, point.position[part]
+        if prior.any():
+            lost = weights[number] * np.sum(covariance[part, part] * prior)
+            weights[number] = (np.linalg.matrix_rank(prior) - lost + 2) / (own @ prior @ own + 1)
+    return weights

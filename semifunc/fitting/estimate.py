@@ -1,191 +1,253 @@
-"""One penalised least-squares problem of a design: compressed, searched and solved."""
+"""One compressed problem of a model: its penalties chosen, and its coefficients solved for."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from semifunc.errors import SemifuncError
-from semifunc.fitting.passes import Compressed, Compressor, Data, Predictor
-from semifunc.solver.criteria import REML, Method
-from semifunc.solver.families import Family
-from semifunc.solver.levels import LevelBlock
-from semifunc.solver.problem import Problem, find_aliases
-from semifunc.solver.search import Choice, choose_penalties, polish
-from semifunc.solver.solution import Solution
-from semifunc.solver.two_step import TwoStepSolution
+from semifunc.families.base import Family
+from semifunc.fitting.compress import Compressed, Compressor
+from semifunc.fitting.passes import LinearPredictor, RowVariance
+from semifunc.fitting.spec import ModelSpec
+from semifunc.solver.criteria import REML, Criterion
+from semifunc.solver.factor import RESPONSE
+from semifunc.solver.levels import LevelProblem
+from semifunc.solver.optimise import Objective, optimise
+from semifunc.solver.penalty import Penalties, PenaltyBlock
+from semifunc.solver.problem import Problem, Solution, find_aliases
 from semifunc.state import Array
-from semifunc.terms.design import Design
+from semifunc.terms.design import Design, Effect
 
-SEPARATED_SPREAD = 2.5
+WEAK_PRIOR_SPREAD = 2.5
 """Under separation, the prior standard deviation of a standardised free column's coefficient."""
+LOCAL_REACH = 3.0
+
+
+@dataclass
+class Smoothing:
+    """The penalties' parameters."""
+
+    position: Array
+    searched: Array
+    """Whether each was chosen, and not given."""
+    score: float
+    converged: bool
 
 
 @dataclass
 class Estimate:
+    model: ModelSpec
     design: Design
     compressed: Compressed
     problem: Problem
-    choice: Choice
+    owners: list[int]
+    """For each penalty of the problem, the number of its effect."""
+    aliases: dict[int, Array]
+    smoothing: Smoothing
     solution: Solution
     coefficients: Array
-    aliases: dict[int, Array]
-    converged: bool = True
-    separated: bool = False
+    converged: bool
+
+    @cached_property
+    def family(self) -> Family:
+        return self.model.family.with_shape(self.coefficients[self.design.shape_columns])
+
+    @cached_property
+    def predictor(self) -> LinearPredictor:
+        return LinearPredictor(self.design, self.coefficients)
 
     @property
-    def predictor(self) -> Predictor:
-        return Predictor(self.design, self.coefficients)
+    def edf(self) -> float:
+        """The trace of the hat matrix. Shape parameters are no part of it."""
+        edf = self.solution.edf
+        return float(edf.sum() - edf[self.design.shape_columns].sum())
+
+    @cached_property
+    def sample_predictor(self) -> Array:
+        block = self.model.training.block
+        return self.predictor(block, self.model.rows.kept_pieces(self.design, block))
+
+    @cached_property
+    def sample_scores(self) -> Array:
+        """The sample's weighted residuals, with a column for each linear predictor."""
+        response, weights = self.family.observed(self.model.training.block)
+        scores = self.family.derivatives(response, self.sample_predictor)[0]
+        return (scores.T * (1.0 if weights is None else weights)).T.reshape(len(response), -1)
+
+    def blocks_of(self, effect: int) -> list[PenaltyBlock]:
+        blocks = self.problem.penalties.blocks
+        return [block for block, owner in zip(blocks, self.owners) if owner == effect]
+
+    def leverage_form(self, predictor: int = 0) -> RowVariance:
+        """Times a row's information, this is its leverage."""
+        return RowVariance.of(self.design, self.solution.covariance, predictor)
 
 
-@dataclass
-class Estimator:
-    data: Data
-    family: Family
-    method: Method
-    scale: float | None
-    distinct: float
-    """The rows of `data` that the criteria count."""
-    average: float
-    average_offset: float
-    is_binary: bool
-    is_counts: bool
-    two_step: bool = False
-    separated: bool = False
-    """Whether a weak prior keeps the free coefficients finite."""
+def compress(
+    model: ModelSpec, at: LinearPredictor | None = None, **drift: object
+) -> Compressed | None:
+    """One pass: the model's problem about the fit `at`, which may be of another design."""
+    design, family, moments = model.design, model.family, model.training.survey.moments
+    if at is not None:
+        family = family.with_shape(at.coefficients[at.design.shape_columns])
+    baseline = np.zeros(family.n_predictors)
+    if design.constant is not None and family.has_intercept:
+        baseline += family.baseline() - sum(moments[key].mean for key in design.offsets)
+    return Compressor(design, family, baseline, at, **drift).run(model.rows)  # type: ignore[arg-type]
 
-    def baseline(self, design: Design) -> float:
-        if design.constant is None:
-            return 0.0
-        return float(self.family.predictor(np.array(self.average))) - self.average_offset
 
-    def origin(self, design: Design) -> Array:
-        """The coefficients that predict the baseline."""
-        origin = np.zeros(design.width)
-        if design.constant is not None:
-            origin[: len(design.constant)] = self.baseline(design) * design.constant
-        return origin
-
-    def compress(self, design: Design, at: Predictor | None) -> Compressed:
-        return Compressor(design, self.family, self.average, self.baseline(design), at).run(
-            self.data
+def solve(
+    model: ModelSpec,
+    compressed: Compressed,
+    start: Estimate | None = None,
+    local: bool = False,
+    frozen: bool = False,
+) -> Estimate:
+    """Choose the penalties, from those of `start`. A `local` search takes one bounded step."""
+    problem, owners, aliases = pose(model, compressed, start.edf if start else 1.0)
+    needed = len(problem.free) + 1 + bool(owners)
+    if model.training.count < needed:
+        raise SemifuncError(
+            f"There are too few rows: {model.training.count:.0f} distinct and complete ones, for a "
+            f"model that needs at least {needed}."
         )
+    if start and frozen:
+        smoothing = start.smoothing
+    else:
+        position = start.smoothing.position if start else None
+        smoothing = choose_smoothing(model, problem, owners, position, local)
+    solution = problem.solve(smoothing.position)
+    coefficients, converged = solution.coefficients + compressed.origin, smoothing.converged
+    return Estimate(
+        model, model.design, compressed, problem, owners, aliases, smoothing, solution, coefficients, converged
+    )  # fmt: skip
 
-    def problem(self, design: Design, compressed: Compressed) -> tuple[Problem, dict[int, Array]]:
-        """The solver's view of the data, and the free columns that it leaves out as aliased."""
-        width = design.dense_width
-        columns = np.append(np.arange(width), Compressed.RESPONSE)
-        gram = compressed.gram.take(columns, axis=0).take(columns, axis=1)
-        if not np.isfinite(gram).all():
-            raise SemifuncError("The data's values are too large to square. Rescale them.")
-        aliases = find_aliases(gram, design.free_by_priority)
-        active = np.ones(width, bool)
-        active[list(aliases)] = False
-        levels = None
-        if design.diagonal is not None:
-            assert compressed.level_weights is not None and compressed.level_sums is not None
-            levels = LevelBlock(
-                design.diagonal, compressed.level_weights, compressed.level_sums[:, columns]
-            )
-        ridge = np.zeros(width)
-        if self.separated:
-            ridge[design.groups < 0] = SEPARATED_SPREAD**-2
-            ridge[: design.parametric.has_intercept] = 10.0**-2
-        # With a known scale, copies of a row must not count as more evidence.
-        scale = self.scale and self.scale * self.data.count / self.distinct
-        return Problem(gram, design.groups, self.distinct, scale, levels, active, ridge), aliases
 
-    def given_penalties(self, design: Design) -> Array:
-        return np.array(
-            [np.nan if term.lam is None else term.lam * self.data.count for term in design.terms]
+def pose(
+    model: ModelSpec, compressed: Compressed, edf: float = 1.0
+) -> tuple[Problem, list[int], dict[int, Array]]:
+    """The solver's problem, each penalty's effect, and the free columns left out as aliased."""
+    design, family, gram, count = model.design, model.family, compressed.gram, model.rows.count
+    if not np.isfinite(gram).all():
+        raise SemifuncError("The data's values are too large to square. Rescale them.")
+    effects = sorted(enumerate(design.effects), key=lambda pair: pair[1].start)
+    owners = [number for number, effect in effects if effect.term.size]
+    placed = [(design.effects[n].term.penalty(), design.effects[n].penalised) for n in owners]
+    penalties = Penalties(placed, design.dense_width)
+
+    active, ridge = np.ones(design.dense_width, bool), np.zeros(design.dense_width)
+    active[0] = family.has_intercept or not design.parametric.has_intercept
+    free = active.copy()
+    free[penalties.columns] = free[design.shape_columns] = False
+    if model.separated:
+        ridge[free] = WEAK_PRIOR_SPREAD**-2
+        ridge[: -design.n_shape or None : design.stride] *= (
+            0.25**2 if design.parametric.has_intercept else 1
         )
+    for effect in design.effects if family.can_separate else ():
+        ridge[effect.free.stop - effect.term.n_steps : effect.free.stop] = 10.0**-2
+    aliases = find_aliases(gram, _by_priority(design, free))
+    active[list(aliases)] = False
 
-    def solve(
-        self,
-        design: Design,
-        compressed: Compressed,
-        start: Array | None = None,
-        local: bool = False,
-        choice: Choice | None = None,
-    ) -> Estimate:
-        """Choose the penalties, unless `choice` holds them, and solve."""
-        problem, aliases = self.problem(design, compressed)
-        needed = len(problem.free_columns()) + 1 + any(term.size for term in design.terms)
-        if self.distinct < needed:
-            raise SemifuncError(
-                f"There are too few rows: {self.distinct:.0f} distinct and complete ones, for a "
-                f"model that needs at least {needed}."
-            )
-        solver: Callable[[Array], Solution] = partial(Solution, problem)
-        choice = choice or self._choose(problem, design, compressed, start, local)
-        if self.two_step:
-            first = np.zeros(design.width, bool)
-            first[design.slices[[term.takes for term in design.terms].index("curve")]] = True
-            solver = partial(TwoStepSolution, problem, first=first)
-            if self.method.name == "gcv":
-                choice = polish(
-                    lambda given: solver(given).rss_and_edf(), problem, self.method, choice
-                )
-        solution = solver(choice.penalties)
-        coefficients = solution.coefficients + self.origin(design)
-        return Estimate(
-            design,
-            compressed,
-            problem,
-            choice,
-            solution,
-            coefficients,
-            aliases,
-            choice.converged,
-            self.separated,
+    scale = family.working_scale(compressed.pearson, count - edf)
+    if scale is None and not family.is_least_squares:
+        gram = gram.copy()
+        misfit = family.misfit(compressed.loss, compressed.pearson, count)
+        gram[RESPONSE, RESPONSE] += misfit - compressed.loss
+    common = gram, penalties, count, scale, active, ridge
+    weights, sums = compressed.level_weights, compressed.level_sums
+    if weights is None or sums is None:
+        return Problem(*common), owners, aliases
+    return LevelProblem(*common, weights=weights, sums=sums), owners, aliases
+
+
+def _by_priority(design: Design, free: Array) -> Array:
+    """Of aliased columns, intercepts are kept first, then the terms' own, then the others."""
+    ranks = np.ones(len(free))
+    ordinary = ~design.is_intercept
+    for predictor in range(len(design.predictors)):
+        ranks[design.parametric_columns(predictor)] = 2 * ordinary
+    columns = np.flatnonzero(free)
+    return columns[np.argsort(ranks[columns], kind="stable")]
+
+
+def centred_gram(design: Design, effect: Effect, gram: Array) -> Array:
+    """An effect's cross-products about its mean, if the parametric columns carry that."""
+    own, one, ordinary = (
+        effect.columns,
+        effect.intercept,
+        design.parametric_columns(effect.predictor),
+    )
+    total = 0.0 if one is None else one @ gram[ordinary, ordinary] @ one
+    if not total > 1e-9:
+        return gram[own, own]
+    sums = gram[own, ordinary] @ one
+    return gram[own, own] - np.outer(sums, sums) / total
+
+
+def is_constant(design: Design, effect: Effect, gram: Array) -> bool:
+    """Whether an effect's input has one value on all its rows, so that nothing identifies it."""
+    if effect.level is None or effect.start >= design.dense_width:
+        return False
+    whole = gram.diagonal()[effect.columns].sum()
+    return bool(centred_gram(design, effect, gram).trace() <= 1e-11 * whole)
+
+
+def choose_smoothing(
+    model: ModelSpec, problem: Problem, owners: list[int], start: Array | None, local: bool
+) -> Smoothing:
+    """Search for the penalties that were not given, each by the criterion and count that suit it."""
+    lower, position, upper = problem.limits()
+    if model.separated:  # which keeps the penalised columns from running away in their turn
+        position = upper - 14
+        lower = position - np.log(1e4 * model.rows.count / 4)
+    if start is not None or local:
+        position = np.clip(upper - 18 if start is None else start, lower, upper)
+    given = np.full(len(position), np.nan)
+    for block, owner in zip(problem.penalties.blocks, owners):
+        is_void = is_constant(model.design, model.design.effects[owner], problem.gram)
+        given[block.parameters] = (
+            np.inf if is_void else model.spec_of(owner).given(model.rows.count)
         )
+    searched = np.isnan(given)
+    position = np.where(searched, position, np.clip(given, lower, upper + 100))
+    if local:
+        lower = np.maximum(lower, position - LOCAL_REACH)
+    lower, upper = np.where(searched, lower, position), np.where(searched, upper, position)
 
-    def _choose(
-        self,
-        problem: Problem,
-        design: Design,
-        compressed: Compressed,
-        start: Array | None,
-        local: bool,
-    ) -> Choice:
-        weight = compressed.gram[0, 0] if design.parametric.has_intercept else self.data.count
-        reach = 1e4 * weight if self.separated else np.inf
-        given, judged = self.given_penalties(design), self.for_criteria(problem, compressed)
-        if self.method.name == "reml":
-            return choose_penalties(judged, REML, given, start, local, reach)
-        # The guard would shrink modest random effects to nothing, and with them the standard
-        # errors of whatever is constant within a level. So their variances come from REML.
-        random = np.isnan(given) & design.is_random
-        if random.any():
-            given[random] = choose_penalties(judged, REML, given, start, local, reach).penalties[
-                random
-            ]
-            judged = self.for_criteria(problem, compressed, tilted=False)
-        choice = choose_penalties(judged, self.method, given, start, local, reach)
-        return replace(choice, searched=choice.searched | random)
+    converged = True
+    for (criterion, factor), settled in _rounds(model, problem, owners, searched).items():
+        objective = Objective(problem.discounted(factor), criterion, lower, upper)
+        point = optimise(objective, position, scan=not local)
+        position, converged = point.position, converged and point.converged
+        for parameters in settled:
+            lower[parameters] = upper[parameters] = position[parameters]
+    return Smoothing(position.copy(), searched, point.value, converged)
 
-    def for_criteria(
-        self, problem: Problem, compressed: Compressed, tilted: bool = True
-    ) -> Problem:
-        """The working problem, adjusted to be a quadratic approximation of the deviance."""
-        if self.family.is_linear:
-            return problem
-        deviance, pearson = compressed.totals.deviance, compressed.totals.pearson
-        if self.family.name == "Poisson":  # the deviance of rare counts understates their scale
-            count = self.data.count
-            deviance = max(
-                deviance, count if self.average < 2 and self.is_counts else min(pearson, count)
-            )
-        factor = tilted * (self.scale or deviance / self.data.count)
-        gram, levels = problem.gram.copy(), problem.levels
-        gram[-1, -1] += deviance - pearson
-        gram[-1, :-1] = gram[:-1, -1] = (
-            gram[:-1, -1] + factor * compressed.gram[: len(gram) - 1, Compressed.TILT]
+
+def _rounds(
+    model: ModelSpec, problem: Problem, owners: list[int], searched: Array
+) -> dict[tuple[Criterion, float], list[slice]]:
+    """The searches to run in turn: a criterion and a design effect, and the parameters they settle.
+
+    Most models need one. Variances of random effects come first, and from REML: a guard against
+    interpolation would shrink modest ones to nothing.
+    """
+    likelihood = model.criterion if model.criterion.reads_determinant else REML()
+    wanted = [
+        (
+            not model.spec_of(owner).kind.is_random,
+            model.design_effect(model.spec_of(owner).label),
+            block,
         )
-        if levels is not None and compressed.level_sums is not None:
-            levels = replace(levels, sums=levels.sums.copy())
-            levels.sums[:, -1] += factor * compressed.level_sums[:, Compressed.TILT]
-        return replace(problem, gram=gram, levels=levels)
+        for block, owner in zip(problem.penalties.blocks, owners)
+        if searched[block.parameters].any()
+    ]
+    rounds: dict[tuple[Criterion, float], list[slice]] = {}
+    for is_smooth, factor, block in sorted(wanted, key=lambda each: each[:2]):
+        criterion = model.criterion if is_smooth else likelihood
+        rounds.setdefault((criterion, factor), []).append(block.parameters)
+    return rounds or {(model.criterion, model.design_effect("")): []}

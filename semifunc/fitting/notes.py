@@ -5,25 +5,25 @@ from __future__ import annotations
 import numpy as np
 
 from semifunc.errors import warn
-from semifunc.fitting.estimate import SEPARATED_SPREAD, Estimate
+from semifunc.fitting.estimate import WEAK_PRIOR_SPREAD, Estimate, is_constant
 from semifunc.formula.reader import RESPONSE
 from semifunc.linalg import row_squares
 from semifunc.terms.base import Training
 
 
-def collect_notes(estimate: Estimate, training: Training) -> list[str]:
+def collect_notes(estimate: Estimate) -> list[str]:
     """The notes for the summary. Those that call for action are also issued as warnings."""
-    survey, design = training.survey, estimate.design
-    urgent = [*training.notes]
-    if estimate.separated:
+    training, design = estimate.model.training, estimate.design
+    survey, urgent = training.survey, [*training.notes]
+    if estimate.model.separated:
         urgent.append(
             "The data are separated: some rows can be predicted with certainty, so the likelihood "
-            f"has no maximum. A weak prior (standard deviation {SEPARATED_SPREAD} for each "
+            f"has no maximum. A weak prior (standard deviation {WEAK_PRIOR_SPREAD} for each "
             "standardised coefficient) keeps the estimates finite, and their size depends on it."
         )
     if not estimate.converged:
         urgent.append("The fit did not converge. Try the other method, or a simpler model.")
-    if _has_replicates(training) and not design.is_random.any():
+    if _has_replicates(training) and not any(e.term.takes == "group" for e in design.effects):
         urgent.append(
             "Rows that share a response have nearly equal curves, like replicate scans of one "
             "sample. As independent rows they make the fit too flexible and too sure. Average "
@@ -39,9 +39,7 @@ def collect_notes(estimate: Estimate, training: Training) -> list[str]:
     ]
     for key, curve in training.reader.curves.items():
         if survey.filled[key]:
-            verb = (
-                "Filled gaps in" if curve.gaps == "fill" else "Integrated over the observed span of"
-            )
+            verb = training.treatments[key].gaps.done
             notes.append(f"{verb} {_counted(survey.filled[key], 'curve')} of {curve.name}.")
         if curve.grid.holes.any():
             notes.append(f"The grid of {curve.name} has a hole; it covers {curve.grid.describe()}.")
@@ -49,7 +47,7 @@ def collect_notes(estimate: Estimate, training: Training) -> list[str]:
             notes.append(f"The rows of {curve.name} have their own grids, and were interpolated.")
     if copies := round(survey.count - training.count):
         notes.append(f"Copies count once in choosing the smoothing: {_counted(copies, 'row')}.")
-    notes += [note for term in design.terms for note in term.notes]
+    notes += [note for effect in design.effects for note in effect.term.notes]
     return list(dict.fromkeys([*urgent, *notes, *_alias_notes(estimate)]))
 
 
@@ -63,12 +61,20 @@ def _cause(name: str) -> str:
 
 def _alias_notes(estimate: Estimate) -> list[str]:
     design = estimate.design
-    names = design.parametric.names + [""] * design.dense_width
-    for term, part in zip(design.terms, design.slices):
-        name = "β's level or slope in" if term.takes == "curve" else "g's linear part in"
-        names[part.start : part.start + term.n_free] = [f"{name} {term.label}"] * term.n_free
-    notes = []
+    names, notes, lost = [""] * design.dense_width, [], set()
+    for number, suffix in enumerate(design.predictors):
+        names[design.parametric_columns(number)] = [n + suffix for n in design.parametric.names]
+    for effect in design.effects:
+        name = "β's level or slope in" if effect.term.takes == "curve" else "g's linear part in"
+        names[effect.free] = [f"{name} {effect.label}"] * effect.term.n_free
+        if is_constant(design, effect, estimate.problem.gram):
+            lost |= set(range(effect.free.start, effect.free.stop))
+            notes.append(
+                f"{effect.label} is not identified, and is set to zero: all its rows have one value."
+            )
     for column, involved in estimate.aliases.items():
+        if column in lost:
+            continue
         others = dict.fromkeys(names[other] for other in involved if names[other] != names[column])
         reason = (
             f"it is aliased with {', '.join(others)}" if others else "the data hold nothing on it"

@@ -1,21 +1,19 @@
-"""The two kinds of pass over the rows: one compresses them, the other scores a fit."""
+"""Passes over the rows, in memory or on Dask. Each block gives sums, which add up."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from semifunc import progress
-from semifunc.fitting.variance import RowVariance
-from semifunc.formula.reader import COUNT, RESPONSE, WEIGHTS, Block, Rows
+from semifunc.formula.reader import Block, Rows
 from semifunc.formula.tables import Table, add_all
-from semifunc.linalg import Piece
-from semifunc.solver.compress import CrossProducts
-from semifunc.solver.families import Family
+from semifunc.linalg import Banded, Piece, row_products
+from semifunc.solver.problem import Covariance
 from semifunc.state import Array
 from semifunc.terms.base import Training
 from semifunc.terms.design import Design
@@ -24,221 +22,138 @@ CACHED_VALUES = 12_000_000
 """The size up to which a design's columns are kept between passes."""
 
 
-@dataclass
-class Predictor:
-    design: Design
-    coefficients: Array
-    variance: RowVariance | None = None
-    """Given where REML should allow for the weights' dependence on the fit."""
+class Sums(dict[Any, Any]):
+    def __add__(self, other: Sums) -> Sums:
+        shared = {key: self[key] + other[key] for key in self.keys() & other.keys()}
+        return Sums({**self, **other, **shared})
 
 
-@dataclass
-class Totals:
-    """Sums over rows. `arrays` collects per-row values where they are wanted."""
-
-    deviance: float = 0.0
-    pearson: float = 0.0
-    squares: float = 0.0
-    null_deviance: float = 0.0
-    """Of the constant mean that the scorer was given."""
-    weight: float = 0.0
-    response: float = 0.0
-    products: CrossProducts | None = None
-    arrays: list[Any] = field(default_factory=list)
-
-    def __add__(self, other: Totals) -> Totals:
-        pairs = ((getattr(self, part.name), getattr(other, part.name)) for part in fields(self))
-        return Totals(*(add_all(pair) for pair in pairs))
+Summarise = Callable[[Block, list[Piece] | None], Sums]
 
 
-@dataclass
-class Compressed:
-    """Cross-products of the design's dense columns and then three more, named below."""
+class Observations:
+    """Rows to pass over: a table, or one block that is treated already."""
 
-    gram: Array
-    level_weights: Array | None
-    level_sums: Array | None
-    totals: Totals
-
-    UNWEIGHTED = -3
-    """The reciprocal of the weights, whose cross-products are plain sums."""
-    TILT = -2
-    """A shift of the response that gives the Gaussian REML the slope of the Laplace one."""
-    RESPONSE = -1
-
-
-class Data:
-    """Rows to pass over: a table, or the blocks of a sample."""
-
-    def __init__(
-        self, table: Table | None, count: float, blocks: list[Block] | None = None
-    ) -> None:
-        self.table, self.count, self.blocks = table, count, blocks
+    def __init__(self, source: Table | Block, count: float, at_once: bool = False) -> None:
+        self.source, self.count, self.at_once = source, count, at_once
+        self.in_memory = isinstance(source, dict) or source.in_memory
         self._cached_for: Design | None = None
         self._cache: list[tuple[Block, list[Piece]]] = []
 
     @classmethod
-    def of(cls, table: Table, training: Training) -> Data:
-        """The table, or the sample where that holds every row, in order and prepared already."""
-        whole = table.in_memory and training.size == training.survey.count
-        return (
-            cls(None, training.size, [training.block])
-            if whole
-            else cls(table, training.survey.count)
-        )
+    def of(cls, table: Table, training: Training, at_once: bool) -> Observations:
+        """The sample stands in for a table in memory whose every row it holds, in order."""
+        whole = table.in_memory and training.survey.count == training.size < training.sample.size
+        return cls(training.block if whole else table, training.survey.count, at_once)
 
-    def predict(self, at: Predictor, block: Block) -> Array:
-        """The linear predictor of a prepared block, from its kept columns if there are any."""
-        kept = at.design is self._cached_for and self._cache[0][0] is block
-        if not kept:
-            return at.design.predictor(block, at.coefficients)
-        return _predict(at, at.design.collapse(at.coefficients), *self._cache[0])
+    def forget(self) -> None:
+        """Free the columns that were kept."""
+        self._cached_for, self._cache = None, []
 
-    def over(self, design: Design, summarise: Any, columns: bool = False) -> Totals:
-        """Add up `summarise(block, pieces)`. Unless `columns`, `pieces` is given only if cached."""
-        if design is not self._cached_for and columns and self._fits_in_cache(design):
-            self._cache = []
-            self._cache = [(block, design.pieces(block)) for block in self._prepared(design)]
+    def kept_pieces(self, design: Design, block: Block) -> list[Piece] | None:
+        kept = design is self._cached_for and self._cache[0][0] is block
+        return self._cache[0][1] if kept else None
+
+    def over(self, design: Design, summarise: Summarise, columns: bool = True) -> Sums:
+        """Add up `summarise(block, pieces)`. `pieces` is None unless they have been kept."""
+        points = sum(len(curve.grid.points) for curve in design.reader.curves.values())
+        small = self.count * (design.stride / 2 + points) < CACHED_VALUES
+        if design is not self._cached_for and columns and small and self.in_memory:
+            self.forget()
+            self._cache = [(block, design.pieces(block)) for block in self._blocks(design)]
             self._cached_for = design
         if design is self._cached_for:
-            return _add_up(summarise, self._cache)
-        if self.table is None:
-            return _add_up(summarise, ((block, None) for block in self._prepared(design)))
-        return self.table.over_rows(partial(_over_blocks, design, summarise))
+            return add_all(summarise(*kept) for kept in self._cache)
+        if self.in_memory:
+            return add_all(summarise(block, None) for block in self._blocks(design))
+        return self.source.over_rows(partial(_over_blocks, design, summarise))  # type: ignore[union-attr]
 
-    def _fits_in_cache(self, design: Design) -> bool:
-        points = sum(len(space.grid.points) for space in design.spaces.values())
-        in_memory = self.table is None or self.table.in_memory
-        return in_memory and self.count * (design.dense_width / 2 + points) < CACHED_VALUES
-
-    def _prepared(self, design: Design) -> Iterable[Block]:
-        if self.blocks is not None:
-            return self.blocks
-        return prepared_blocks(design, self.table.rows)  # type: ignore[union-attr]
+    def _blocks(self, design: Design) -> Iterable[Block]:
+        if isinstance(self.source, dict):
+            return [self.source]
+        return treated_blocks(design, self.source.rows, int(self.count) * self.at_once)  # type: ignore[union-attr]
 
 
-def prepared_blocks(design: Design, rows: Rows) -> Iterator[Block]:
-    for which in rows.slices(design.block_rows):
+def treated_blocks(design: Design, rows: Rows, least: int = 0) -> Iterator[Block]:
+    # Blocks grow with the eliminated levels, so that adding up their sums stays cheap.
+    levels = min(2 * (design.width - design.dense_width), 32_768)
+    for which in rows.slices(max(least, levels)):
         progress.advance()
-        yield design.prepare(rows.block(which))
+        yield design.treat(rows.block(which))
 
 
-def _over_blocks(design: Design, summarise: Any, rows: Rows) -> Totals:
-    return _add_up(summarise, ((block, None) for block in prepared_blocks(design, rows)))
-
-
-def _add_up(summarise: Any, blocks: Iterable[tuple[Block, list[Piece] | None]]) -> Totals:
-    return add_all(summarise(block, pieces) for block, pieces in blocks) or Totals()
-
-
-def _predict(
-    at: Predictor, collapsed: list[Array], block: Block, pieces: list[Piece] | None
-) -> Array:
-    if pieces is None:
-        return at.design.predictor(block, at.coefficients)
-    return add_all(piece @ own for piece, own in zip(pieces, collapsed)) + at.design.offset(block)
+def _over_blocks(design: Design, summarise: Summarise, rows: Rows) -> Any:
+    return add_all(summarise(block, None) for block in treated_blocks(design, rows))
 
 
 @dataclass
-class Compressor:
-    """Forms the working least-squares problem at `at`, or at the family's starting values."""
+class LinearPredictor:
+    """A fit's linear predictor, from a block's pieces where they are at hand."""
 
     design: Design
-    family: Family
-    average: float
-    baseline: float
-    """A constant taken out of the working response, which keeps its cross-products accurate."""
-    at: Predictor | None = None
-    weighted: bool = True
+    coefficients: Array
 
-    def run(self, data: Data) -> Compressed:
-        design = self.design
-        self._collapsed = (
-            design.collapse(self.at.coefficients) if self.at and self.at.design is design else []
-        )
-        totals = data.over(design, self, columns=True)
-        if totals.products is None or not np.isfinite(totals.deviance):
-            return Compressed(np.zeros((0, 0)), None, None, totals)
-        diagonal = None if design.diagonal is None else len(design.terms)
-        gram, level_weights, level_sums = totals.products.assemble(diagonal)
-        widths = [width for _, width in totals.products.layout]
+    def __post_init__(self) -> None:
+        count = len(self.design.predictors)
+        self._expanded = [self.design.expand(self.coefficients, k) for k in range(count)]
 
-        def lift(raw: Array) -> Array:
-            parts, start = [raw[: widths[0]]], widths[0]
-            for number, width in zip(design.order, widths[1:]):
-                if number != design.diagonal:
-                    parts.append(design.terms[number].lift(raw[start : start + width]))
-                    start += width
-            return np.concatenate([*parts, raw[start:]])
+    def __call__(self, block: Block, pieces: list[Piece] | None) -> Array:
+        if pieces is None:
+            return self.design.predictor(block, self.coefficients)
+        totals = [
+            sum((piece @ own for piece, own in zip(pieces, parts)), self.design.offset(block))
+            for parts in self._expanded
+        ]
+        return np.asarray(totals[0]) if len(totals) == 1 else np.column_stack(totals)
 
-        level_sums = None if level_sums is None else lift(level_sums.T).T
-        return Compressed(lift(lift(gram).T), level_weights, level_sums, totals)
 
-    def __call__(self, block: Block, pieces: list[Piece] | None) -> Totals:
-        pieces = pieces or self.design.pieces(block)
-        working, weights = block[RESPONSE], block.get(WEIGHTS) if self.weighted else None
-        totals, tilt = Totals(), np.zeros(())
-        if not self.family.is_linear:
-            response, prior = working, 1.0 if weights is None else weights
-            if self.at is None:
-                predictor = self.family.predictor(self.family.starting_mean(response, self.average))
+class RowVariance:
+    """The posterior variance of each row's linear predictor, straight from its pieces.
+
+    That is the quadratic form of `left @ right.T`, whose factors are held for each piece. A banded
+    piece needs only a few entries of it for each row, however many columns it has.
+    """
+
+    def __init__(self, left: list[Array], right: list[Array], levels: Array | None = None) -> None:
+        self.left, self.right, self.levels = left, right, levels
+        self._blocks: dict[tuple[int, int], Array] = {}
+
+    @classmethod
+    def of(cls, design: Design, covariance: Covariance, predictor: int = 0) -> RowVariance:
+        parts = design.expand(covariance.whole_root(), predictor)
+        return cls(parts, parts, covariance.levels)
+
+    def __call__(self, pieces: list[Piece]) -> Array:
+        total: Any = 0.0
+        for first, piece in enumerate(pieces):
+            for second in range(first):
+                total += 2 * _form(piece, self._block(first, second), pieces[second])
+            if isinstance(piece, Banded):
+                total += piece.quadratic_form(self._bands(first, len(piece.values)))
             else:
-                predictor = _predict(
-                    self.at, self._collapsed, block, pieces if self._collapsed else None
-                )
-            mean = self.family.mean(predictor)
-            if not self.family.is_possible(mean):
-                return Totals(deviance=np.inf)
-            slope, own = self.family.working(predictor, mean)
-            residuals, weights = (response - mean) / slope, own * prior
-            working = predictor + residuals
-            totals.deviance = float(np.sum(self.family.deviances(response, mean) * prior))
-            totals.pearson = float(weights @ residuals**2)
-            if self._collapsed and self.at and self.at.variance is not None:
-                nudged = predictor + 1e-5
-                growth = (
-                    np.log(self.family.working(nudged, self.family.mean(nudged))[1] / own) / 1e-5
-                )
-                tilt = np.clip(growth * self.at.variance(pieces) / -2, -1, 1)
-        extra = np.empty((block[COUNT], 3))
-        extra[:, Compressed.UNWEIGHTED] = 1.0 if weights is None else 1 / weights
-        extra[:, Compressed.RESPONSE] = working - self.baseline - self.design.offset(block)
-        extra[:, Compressed.TILT] = tilt
-        totals.products = CrossProducts.of([*pieces, extra], weights)
-        return totals
+                total += _form(piece, self._block(first, first), piece)
+        if self.levels is not None and isinstance(pieces[-1], Banded):
+            total += pieces[-1].quadratic_form(self.levels)
+        return np.maximum(total, 0.0)
+
+    def _block(self, first: int, second: int) -> Array:
+        if (first, second) not in self._blocks:
+            self._blocks[first, second] = self.left[first] @ self.right[second].T
+        return self._blocks[first, second]
+
+    def _bands(self, number: int, width: int) -> Array:
+        if (number, number) not in self._blocks:
+            left, right = self.left[number], self.right[number]
+            bands = [row_products(left[band:], right[: len(right) - band]) for band in range(width)]
+            self._blocks[number, number] = np.array([np.resize(band, len(left)) for band in bands])
+        return self._blocks[number, number]
 
 
-@dataclass
-class Scorer:
-    """Sums of residuals under a fit, and with `keep` each row's linear predictor."""
-
-    at: Predictor
-    family: Family
-    null_mean: float
-    keep: bool
-
-    def run(self, data: Data) -> Totals:
-        self._collapsed = self.at.design.collapse(self.at.coefficients)
-        return data.over(self.at.design, self)
-
-    def __call__(self, block: Block, pieces: list[Piece] | None) -> Totals:
-        predictor = _predict(self.at, self._collapsed, block, pieces)
-        response, mean = block[RESPONSE], self.family.mean(predictor)
-
-        def total(values: Array) -> float:
-            return float(values @ block[WEIGHTS] if WEIGHTS in block else values.sum())
-
-        squares = (response - mean) ** 2
-        shifted = response - self.at.design.offset(block) if self.family.is_linear else response
-        ones = np.ones(len(mean))
-        totals = Totals(
-            null_deviance=total(self.family.deviances(shifted, ones * self.null_mean)),
-            weight=total(ones),
-            response=total(shifted),
-            arrays=[predictor] * self.keep,
-        )
-        totals.deviance = totals.pearson = totals.squares = total(squares)
-        if self.family.name != "Gaussian":
-            totals.deviance = total(self.family.deviances(response, mean))
-            totals.pearson = total(squares / np.maximum(self.family.variance(mean), 1e-300))
-        return totals
+def _form(left: Piece, matrix: Array, right: Piece) -> Array:
+    if not isinstance(right, Banded):
+        return row_products(left @ matrix, right)
+    if not isinstance(left, Banded):
+        return row_products(right @ matrix.T, left)
+    rows = left.first + np.arange(len(left.values))[:, None, None]
+    columns = right.first + np.arange(len(right.values))[:, None]
+    return np.einsum("in,ijn,jn->n", left.values, matrix[rows, columns], right.values)

@@ -1,130 +1,139 @@
-"""The fit of one design in any family: least squares, reweighted until it settles.
+"""The estimate of one model in any family: least squares, reweighted until it settles.
 
-The penalties are chosen anew on each working problem (performance iteration). That problem
-approximates the deviance only near the current fit, so they move in bounded steps from a smooth
-start, and a distant minimum must prove itself by a fit of its own.
+The objective is the criterion with the family's own likelihood. Each pass expands it about the
+current fit, with the right value and gradient there, so where the passes settle it is stationary in
+the coefficients, the shape and the penalties. An expansion holds only nearby. The penalties
+therefore move in bounded steps from a smooth start, and a distant minimum must prove itself by a
+fit of its own.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from semifunc.errors import SemifuncError
-from semifunc.fitting.estimate import Estimate, Estimator
-from semifunc.fitting.passes import Compressed, Predictor
-from semifunc.fitting.variance import RowVariance
-from semifunc.solver.problem import Problem
-from semifunc.solver.search import choose_penalties
+from semifunc.fitting.compress import Compressed
+from semifunc.fitting.estimate import Estimate, compress, solve
+from semifunc.fitting.passes import LinearPredictor
+from semifunc.fitting.spec import ModelSpec
+from semifunc.solver.factor import DRIFT, RESPONSE
+from semifunc.solver.optimise import Objective
 from semifunc.state import Array
-from semifunc.terms.design import Design
 
 MOST_ITERATIONS = 80
 SEARCHING_ITERATIONS = 30
-LAPLACE_ROWS = 5_000
-"""Above this, the working model's REML and the Laplace approximation choose smooths alike."""
+DRIFT_ROWS = 4_000
+"""The drift costs each row's leverage, and matters less as the rows grow. It fades out by here."""
 
 
-def fit_design(estimator: Estimator, design: Design, start: Estimate | None = None) -> Estimate:
-    """`start` is the fit of a similar design."""
-    if estimator.family.is_linear:
-        return estimator.solve(design, estimator.compress(design, None))
-    if not (start and start.separated):
-        estimate = _Iteration(estimator, design).run(start)
-        if not estimate.separated:
+class _Separated(Exception):
+    """Some rows are fitted with certainty, so that a coefficient has no finite best."""
+
+
+def estimate_model(model: ModelSpec, start: Estimate | None = None) -> Estimate:
+    """`start` is the fit of a similar model."""
+    if model.family.is_least_squares:
+        compressed = start.compressed if start and start.design is model.design else compress(model)
+        assert compressed is not None
+        return solve(model, compressed)
+    try:
+        return _reweight(model, None if model.separated else start)
+    except _Separated:
+        return _reweight(replace(model, separated=True), None)
+
+
+def _reweight(model: ModelSpec, start: Estimate | None) -> Estimate:
+    compressed = compress(model, start.predictor) if start else None
+    if compressed is None:
+        start, compressed = None, compress(model)
+        if compressed is None:
+            raise SemifuncError(f"The {model.family.link.name} link does not suit this response.")
+    first = solve(model, compressed, start, local=True)
+    threshold = min(1e-4 * _least_information(first), 0.05)
+    estimate = _settle(first, None, threshold)
+    if not estimate.smoothing.searched.any():
+        return estimate
+    distant = solve(model, estimate.compressed, estimate)
+    if distant.smoothing.score > estimate.smoothing.score - 0.01:
+        return estimate
+    try:
+        distant = _settle(distant, estimate.coefficients, threshold)
+    except _Separated:
+        return estimate
+    better = distant.converged and objective(distant, estimate) < objective(estimate, estimate)
+    return distant if better else estimate
+
+
+def objective(estimate: Estimate, scaled_as: Estimate) -> float:
+    """The criterion of a settled fit, whose expansion has the likelihood's own value."""
+    problem, other, gram = estimate.problem, scaled_as.problem, estimate.compressed.gram.copy()
+    gram[RESPONSE, RESPONSE] += other.gram[-1, -1] - scaled_as.compressed.gram[-1, -1]
+    problem = replace(problem, gram=gram, scale=other.scale)
+    position, criterion = estimate.smoothing.position, estimate.model.criterion
+    with np.errstate(all="ignore"):
+        point = Objective(problem, criterion, position, position).at(position)
+    return point.value - criterion.reads_determinant * getattr(point.factor, "drifted", 0.0)
+
+
+def _settle(estimate: Estimate, before: Array | None, threshold: float) -> Estimate:
+    model, width = estimate.model, estimate.design.dense_width
+    for iteration in range(MOST_ITERATIONS):
+        stepped = _step(estimate, before)
+        if stepped is None:
+            break
+        compressed, before = stepped
+        estimate = solve(model, compressed, estimate, True, iteration >= SEARCHING_ITERATIONS)
+        can_run_away = model.family.can_separate and not model.separated
+        if can_run_away and (
+            model.family.is_certain(compressed.loss) or _least_information(estimate) < threshold
+        ):
+            raise _Separated
+        change, problem = (estimate.coefficients - before)[:width], estimate.problem
+        noise = problem.scale or compressed.pearson / problem.count
+        # A separated coefficient keeps moving although the fit no longer does.
+        creep = np.abs(change[problem.free]).max(initial=0) / max(1, np.abs(before).max())
+        if change @ problem.gram[:DRIFT, :DRIFT] @ change < 1e-7 * noise and creep < 0.01:
             return estimate
-    return _Iteration(replace(estimator, separated=True), design).run(None)
+    if before is None:
+        raise SemifuncError(
+            f"No fit keeps the means in range under the {model.family.link.name} link."
+        )
+    return replace(estimate, coefficients=before, converged=False)
 
 
-@dataclass
-class _Iteration:
-    estimator: Estimator
-    design: Design
+def _step(estimate: Estimate, before: Array | None) -> tuple[Compressed, Array] | None:
+    """Compress at the new coefficients, stepping back while they are worse than `before`."""
+    model, design, last = estimate.model, estimate.design, estimate.compressed
+    here, shape = estimate.coefficients.copy(), design.shape_columns
+    here[shape] = estimate.family.shape
+    share = np.clip(2 - 2 * model.rows.count / DRIFT_ROWS, 0, 1) * model.criterion.reads_determinant
+    if any(effect.term.is_random for effect in design.effects):
+        share = 1.0  # levels grow in number with the rows
+    variance = estimate.leverage_form() if share else None
 
-    def run(self, start: Estimate | None) -> Estimate:
-        estimator = self.estimator
-        compressed = estimator.compress(self.design, start.predictor) if start else None
-        if start and compressed and np.isfinite(compressed.totals.deviance):
-            first = estimator.solve(self.design, compressed, start.choice.penalties, local=True)
-        else:
-            compressed = estimator.compress(self.design, None)
-            if not np.isfinite(compressed.totals.deviance):
-                link = estimator.family.link
-                raise SemifuncError(f"The {link} link does not suit this response's values.")
-            compressed.totals.deviance = compressed.totals.pearson  # no fit lies behind it
-            first = estimator.solve(self.design, compressed, local=True)
-        self.first_information = _least_information(first.problem)
-        estimate = self.settle(first, None)
-        if estimate.separated != estimator.separated or not estimate.choice.searched.any():
-            return estimate
-        distant = estimator.solve(self.design, estimate.compressed, estimate.choice.penalties)
-        if distant.choice.score > estimate.choice.score - 0.01:
-            return estimate
-        distant = self.settle(distant, estimate.coefficients)
-        sound = distant.converged and distant.separated == estimator.separated
-        return distant if sound and self.score(distant) < self.score(estimate) else estimate
+    def penalised(loss: float, coefficients: Array) -> float:
+        penalty = estimate.problem.penalty(estimate.smoothing.position, coefficients - last.origin)
+        return loss + penalty + last.shape_drift @ coefficients[shape]
 
-    def score(self, estimate: Estimate) -> float:
-        """The criterion of a settled fit, whose working problem has the true deviance."""
-        problem = self.estimator.for_criteria(estimate.problem, estimate.compressed, tilted=False)
-        return choose_penalties(problem, self.estimator.method, estimate.choice.penalties).score
-
-    def settle(self, estimate: Estimate, before: Array | None) -> Estimate:
-        estimator, design = self.estimator, self.design
-        for iteration in range(MOST_ITERATIONS):
-            stepped = self.step(estimate, before)
-            if stepped is None:
-                break
-            compressed, before = stepped
-            frozen = estimate.choice if iteration >= SEARCHING_ITERATIONS else None
-            estimate = estimator.solve(design, compressed, estimate.choice.penalties, True, frozen)
-            if not estimator.separated and self.runs_away(estimate):
-                return replace(estimate, separated=True)
-            change = (estimate.coefficients - before)[: design.dense_width]
-            noise = estimator.scale or compressed.totals.pearson / estimator.data.count
-            # A separated coefficient keeps moving although the fit no longer does.
-            drift = np.abs(change[design.groups < 0]).max(initial=0) / max(1, np.abs(before).max())
-            if change @ estimate.problem.gram[:-1, :-1] @ change < 1e-7 * noise and drift < 0.01:
-                return estimate
-        if before is None:
-            link = estimator.family.link
-            raise SemifuncError(f"No fit keeps the means in range under the {link} link.")
-        return replace(estimate, coefficients=before, converged=False)
-
-    def step(self, estimate: Estimate, before: Array | None) -> tuple[Compressed, Array] | None:
-        """Compress at the new coefficients, stepping back while they are worse than `before`."""
-        estimator, design, here = self.estimator, self.design, estimate.coefficients
-        laplace = estimator.method.name == "reml" and estimator.data.count <= LAPLACE_ROWS
-        laplace |= bool(design.is_random.any())
-        variance = RowVariance.of(design, estimate.solution.covariance) if laplace else None
-        penalties, origin = estimate.solution.column_penalties, estimator.origin(design)
-        if design.diagonal is not None:
-            penalty = estimate.choice.penalties[design.diagonal]
-            penalties = np.append(penalties, np.full(design.width - len(penalties), penalty))
-        limit = np.inf
-        if before is not None:
-            value = estimate.compressed.totals.deviance + float(penalties @ (before - origin) ** 2)
-            limit = value + 1e-7 * (value + estimator.data.count * (estimator.scale or 0))
-        for attempt in range(20):
-            compressed = estimator.compress(design, Predictor(design, here, variance))
-            if compressed.totals.deviance + penalties @ (here - origin) ** 2 < limit:
-                return compressed, here
-            anchor = origin if before is None else before
-            here = anchor + (here - anchor) / (2 if attempt < 4 else 8)
-        return None
-
-    def runs_away(self, estimate: Estimate) -> bool:
-        """Whether some rows are fitted with certainty, so that a coefficient has no finite best."""
-        family = self.estimator.family
-        if family.name not in ("Binomial", "Poisson") or family.link in ("Identity", "Sqrt"):
-            return False
-        if family.name == "Binomial" and estimate.compressed.totals.deviance < 0.5:
-            return self.estimator.is_binary
-        return _least_information(estimate.problem) < min(1e-4 * self.first_information, 0.05)
+    limit = np.inf
+    if before is not None:
+        limit = penalised(last.loss, before)
+        limit += 1e-7 * (abs(last.loss) + model.rows.count * (estimate.problem.scale or 0))
+    for attempt in range(20):
+        at = LinearPredictor(design, here)
+        compressed = compress(model, at, variance=variance, drift_share=share)
+        if compressed is not None and penalised(compressed.loss, here) < limit:
+            return compressed, here
+        anchor = last.origin if before is None else before
+        here = anchor + (here - anchor) / (2 if attempt < 4 else 8)
+    return None
 
 
-def _least_information(problem: Problem) -> float:
+def _least_information(estimate: Estimate) -> float:
     """In the free columns. It vanishes with the weights of rows that are fitted with certainty."""
-    free = problem.free_columns()
-    return float(np.linalg.eigvalsh(problem.gram[np.ix_(free, free)]).min(initial=np.inf))
+    problem = estimate.problem
+    free = problem.free[problem.free < estimate.design.shape_columns.start]
+    information = problem.gram[np.ix_(free, free)] + np.diag(10 * problem.ridge[free])
+    return float(np.linalg.eigvalsh(information).min(initial=np.inf))

@@ -6,66 +6,61 @@ from dataclasses import replace
 
 import numpy as np
 
-from semifunc.fitting.draft import Draft
-from semifunc.fitting.estimate import Estimate, Estimator
-from semifunc.fitting.passes import Data
-from semifunc.fitting.reweighting import fit_design
+from semifunc.fitting.estimate import compress, solve
+from semifunc.fitting.passes import Observations
+from semifunc.fitting.reweighting import estimate_model
+from semifunc.fitting.spec import ModelSpec
 from semifunc.formula.reader import WEIGHTS
 from semifunc.solver.criteria import REML
-from semifunc.terms.base import Plan, Settings
-from semifunc.terms.blueprint import Blueprint
+from semifunc.terms.base import Settings, TermSpec
 
 TUNING_RANK = 150
 
 
-def tune_kernels(blueprint: Blueprint, plans: list[Plan], estimator: Estimator) -> list[Plan]:
-    training = blueprint.training
-    offers = {n: found for n, plan in enumerate(plans) if (found := plan.candidates(training))}
+def tune_kernels(model: ModelSpec) -> ModelSpec:
+    training, offers = model.training, {}
+    for number, spec in enumerate(model.terms):
+        with spec.code.blamed():
+            if found := spec.kind.candidates(spec, training):
+                offers[number] = found
     if not offers:
-        return plans
-    assert training.survey.sample is not None
-    copies = training.survey.sample.copies
+        return model
+    copies = training.sample.copies
     block = {**training.block, WEIGHTS: copies * training.block.get(WEIGHTS, 1.0)}
-    on_sample = replace(
-        estimator,
-        data=Data(None, copies.sum(), [block]),
-        distinct=copies.sum() * training.count / training.survey.count,
-        method=REML,
-        two_step=False,
-    )
     chosen = {number: found[len(found) // 2] for number, found in offers.items()}
-    draft = Draft.learn(
-        blueprint, [_light(plan).choose(chosen.get(n, {})) for n, plan in enumerate(plans)]
-    )
-    for number in sorted(offers, key=lambda number: plans[number].label):
-        chosen[number] = _Tuner(draft, number, on_sample).best(offers[number])
-        draft = draft.revised({number: chosen[number]})
-    return [plan.choose(chosen.get(number, {})) for number, plan in enumerate(plans)]
+    trial = replace(
+        model,
+        terms=[_light(spec) for spec in model.terms],
+        rows=Observations(block, copies.sum()),
+        criterion=REML(),
+    ).revised(chosen)
+    for number in sorted(offers, key=lambda number: model.terms[number].label):
+        chosen[number] = _Tuner(trial, number).best(offers[number])
+        trial = trial.revised({number: chosen[number]})
+    return model.revised(chosen)
 
 
-def _light(plan: Plan) -> Plan:
+def _light(spec: TermSpec) -> TermSpec:
     """A quicker stand-in for the term, whose penalty is free to suit each candidate."""
-    options = {name: value for name, value in plan.options.items() if name != "lam"}
-    if plan.is_adaptive:
+    options = {name: value for name, value in spec.options.items() if name != "lam"}
+    if spec.is_adaptive:
         options["kernel"] = "spline"
     rank = options.get("rank", TUNING_RANK)
     options["rank"] = TUNING_RANK if rank == "full" else min(rank, TUNING_RANK)
-    return replace(plan, options=options).choose({"size": 4} if plan.kind.nested else {})
+    return replace(spec, options=options).choose({"size": 4} if "dim" in spec.kind.accepts else {})
 
 
 class _Tuner:
-    def __init__(self, draft: Draft, number: int, estimator: Estimator) -> None:
-        self.draft, self.number, self.estimator = draft, number, estimator
-        # Other families compare all candidates on one working problem.
-        self.pilot: Estimate | None = (
-            None if estimator.family.is_linear else fit_design(estimator, draft.design())
-        )
+    def __init__(self, model: ModelSpec, number: int) -> None:
+        self.model, self.number, self.pilot = model, number, None
+        if not model.family.is_least_squares:  # all candidates are compared on one expansion
+            estimate = estimate_model(model)
+            self.model, self.pilot = estimate.model, estimate.predictor
 
     def score(self, settings: Settings) -> float:
-        design = self.draft.revised({self.number: settings}).design()
-        estimator = replace(self.estimator, separated=bool(self.pilot and self.pilot.separated))
-        compressed = estimator.compress(design, self.pilot.predictor if self.pilot else None)
-        return estimator.solve(design, compressed).choice.score
+        model = self.model.revised({self.number: settings})
+        compressed = compress(model, self.pilot)
+        return np.inf if compressed is None else solve(model, compressed).smoothing.score
 
     def best(self, candidates: list[Settings]) -> Settings:
         scores = np.array([self.score(settings) for settings in candidates])

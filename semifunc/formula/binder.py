@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,21 +12,42 @@ import pandas as pd
 
 from semifunc.data.far import cell_limits
 from semifunc.data.frames import has_column
+from semifunc.data.grid import Grid
 from semifunc.data.layouts import check_whole_name, is_curve, read_curve
 from semifunc.data.numbers import show_rows
 from semifunc.data.resample import Coverage
 from semifunc.data.times import zone_of
-from semifunc.errors import SemifuncError
+from semifunc.errors import SemifuncError, suggest
 from semifunc.formula.curves import CurveVariable, as_observed
-from semifunc.formula.expression import Expression, Scope, quoted_name
-from semifunc.formula.parse import Code
-from semifunc.formula.reader import RESPONSE, Reader
+from semifunc.formula.expression import Expression, Scope, option_value, quoted_name
+from semifunc.formula.parse import Code, outer_call
+from semifunc.formula.reader import RESPONSE, Block, Reader, observed_key
 from semifunc.formula.sample import Oddness
 from semifunc.formula.scalars import ScalarVariable
 from semifunc.formula.survey import Survey
 from semifunc.formula.tables import Table
+from semifunc.state import Array
+from semifunc.transforms.derivative import Derivative
+from semifunc.transforms.gaps import GapRule
+from semifunc.transforms.treatment import Transform, Treatment
 
-CURVE_OPTIONS = ("grid", "domain", "deriv", "gaps", "period")
+CURVE_OPTIONS = ("grid", "domain", "gaps", "period")
+
+
+@dataclass
+class _Step:
+    code: Code
+    kind: type[Transform]
+    arguments: list[Any]
+    options: dict[str, Any]
+
+    def learn(self, grid: Grid, curves: Array) -> Transform:
+        with self.code.blamed():
+            try:
+                return self.kind.learn(curves, grid, *self.arguments, **self.options)
+            except TypeError as error:
+                cause = str(error).rpartition("() ")[2]
+                raise SemifuncError(f"This transform's options are wrong: {cause}.") from None
 
 
 class Binder:
@@ -35,11 +57,13 @@ class Binder:
         self.table, self.scope = table, scope
         self.reader = Reader({}, {}, missing)
         self.codes: dict[str, Code] = {}
+        self.steps: dict[str, list[_Step]] = {}
         self.notes: list[str] = []
+        self._is_curve = functools.cache(functools.partial(is_curve, table.head))
 
     def names_curve(self, code: Code) -> bool:
-        name = quoted_name(code.text)
-        return name is not None and is_curve(self.table.head, name)
+        name = quoted_name(self._unwrap(code)[0].text)
+        return name is not None and self._is_curve(name)
 
     def scalar(self, code: Code, role: str, key: str | None = None) -> str:
         """Register an expression, and return its key in blocks of rows."""
@@ -48,7 +72,7 @@ class Binder:
             with code.blamed():
                 expression = Expression.bind(code, self.table.head, self.scope)
                 for name in expression.columns:
-                    if is_curve(self.table.head, name):
+                    if self._is_curve(name):
                         raise SemifuncError(f"{name!r} is a curve. Use it as f({name}).")
             self.reader.scalars[key] = ScalarVariable(expression, role)
             self.codes[key] = code
@@ -61,20 +85,27 @@ class Binder:
 
     def curve(self, code: Code, options: dict[str, Any]) -> str:
         """Register a curve with the options that decide how it is read."""
-        name, head = quoted_name(code.text), self.table.head
-        if name is None:
-            raise code.error("A curve is given by its name. Transform it in the DataFrame first.")
-        if has_column(head, name) and not is_curve(head, name):
+        (inner, steps), head = self._unwrap(code), self.table.head
+        if (name := quoted_name(inner.text)) is None:
+            raise code.error(
+                "A curve is given by its name, which may be wrapped in transforms."
+                + suggest(inner.text.partition("(")[0], Transform.kinds)
+            )
+        if options.get("deriv"):
+            steps.append(_Step(code, Derivative, [options["deriv"]], {}))
+        if has_column(head, name) and not self._is_curve(name):
             with code.blamed():
                 read_curve(head, name)
         options = {option: options[option] for option in CURVE_OPTIONS if option in options}
-        key = f"curve: {name}" + (f" {len(self.reader.curves)}" if options else "")
+        key = f"curve: {name}" + (f" {len(self.reader.curves)}" if options or steps else "")
         if key not in self.reader.curves:
+            self.steps[key] = steps
             with code.blamed():
                 check_whole_name(head, name)
                 curves = read_curve(head, name, options.get("grid"))
                 zone = curves.zone if "grid" not in options else zone_of(options["grid"])
-                curves = self.table.found[key] = as_observed(curves, zone)
+                spelt, curves = curves, as_observed(curves, zone)
+                self.table.found[key] = curves
                 own_grid = _has_own_grid(head, name, curves, "grid" in options)
                 coverage = Coverage.of(curves)
                 if not self.table.in_memory and has_column(head, name):
@@ -83,13 +114,41 @@ class Binder:
                 self.reader.curves[key] = CurveVariable.create(
                     name, curves, coverage, options, own_grid, zone
                 )
+                if curves is not spelt:
+                    self.reader.curves[key].snaps = len(np.unique(spelt.points)) > len(
+                        coverage.points
+                    )
         return key
+
+    def _unwrap(self, code: Code) -> tuple[Code, list[_Step]]:
+        """What stands inside any transforms, and those, the innermost first."""
+        call = outer_call(code)
+        if call is None or call.name not in Transform.kinds or not call.arguments:
+            return code, []
+        inner, steps = self._unwrap(call.arguments[0])
+        arguments = [option_value(part, self.scope) for part in call.arguments[1:]]
+        options = {name: option_value(part, self.scope) for name, part in call.options.items()}
+        return inner, [*steps, _Step(code, Transform.kinds[call.name], arguments, options)]
+
+    def treat(self, block: Block) -> tuple[dict[str, Treatment], Block]:
+        """Learn each curve's treatment from the sample. Those, and the sample treated."""
+        treatments, treated = {}, dict(block)
+        for key, curve in self.reader.curves.items():
+            gaps = GapRule.kinds[curve.gaps](curve.grid, block[key].values)
+            steps = [functools.partial(step.learn, curve.grid) for step in self.steps[key]]
+            treatments[key], treated[key] = Treatment.learn(gaps, steps, *block[key])
+            treated[observed_key(key)] = block[key]
+        return treatments, treated
 
     def finish(self, sample_size: int) -> Survey:
         """Read the data, and settle each variable's kind and levels."""
         survey = self._survey(sample_size)
         is_partial = survey.sample is not None and len(survey.sample) >= sample_size
-        if is_partial and (oddness := Oddness.where_needed(survey.sample, self.reader)):
+        if (
+            survey.sample
+            and is_partial
+            and (oddness := Oddness.where_needed(survey.sample, self.reader))
+        ):
             again = functools.partial(Survey.of, size=sample_size, oddness=oddness)
             survey = self.table.over_rows(again)
         while self._fence_slips(survey):

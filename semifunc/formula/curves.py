@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from semifunc.data.axis import to_axis
-from semifunc.data.gaps import usable
 from semifunc.data.grid import Grid, find_holes
 from semifunc.data.layouts import read_curve
 from semifunc.data.resample import Coverage, Curves, OnGrid, check_covers, merge_twins
 from semifunc.data.sources import SharedCurves
 from semifunc.data.times import as_digits, local_grid
 from semifunc.errors import SemifuncError
-from semifunc.state import Array, Plain
+from semifunc.state import Array, stored
+from semifunc.transforms.gaps import GapRule
 
 MOST_POINTS = 200_000
 BLOCK_VALUES = 500_000
@@ -37,7 +37,7 @@ class CurveRows:
     missing: Array
     too_short: Array
     signature: Array
-    """For each row: a weighted sum and a value, which tell curves apart, and a measure of spikes."""
+    """For each row: a weighted sum and a value, which tell curves apart, and its spikiness."""
 
 
 @lru_cache(maxsize=16)
@@ -58,18 +58,24 @@ def as_observed(curves: Curves, zone: str | None) -> Curves:
     return merge_twins(curves)
 
 
+@stored(
+    "curve", "name grid gaps given_grid had_own_grid ragged interpolated joins_all limits snaps"
+)
 @dataclass(eq=False)
-class CurveVariable(Plain):
+class CurveVariable:
     name: str
     grid: Grid
     gaps: str
-    deriv: int
     given_grid: Array | None
     had_own_grid: bool
     ragged: bool
     interpolated: bool
+    joins_all: bool
+    """Whether straight lines bridge even long steps of a new grid, which otherwise are gaps."""
     limits: list[float] = field(default_factory=lambda: [-np.inf, np.inf])
     """Values beyond these are slips, and are read as missing."""
+    snaps: bool = False
+    """Whether the training curves spelt their points in two ways, so that near ones are the same."""
 
     @staticmethod
     def learn_grid(name: str, coverage: Coverage, axis: str, ragged: bool) -> tuple[Grid, bool]:
@@ -105,10 +111,9 @@ class CurveVariable(Plain):
         given = to_axis(options["grid"])[0].copy() if "grid" in options else None
         if given is not None and zone:
             given = local_grid(given, zone)
-        gaps, deriv = options.get("gaps", "fill"), options.get("deriv", 0)
-        if deriv:
-            grid.derivative(deriv)
-        return cls(name, grid, gaps, deriv, given, own_grid, ragged, interpolated)
+        gaps = options.get("gaps", "fill")
+        joins_all = interpolated or gaps != "fill"
+        return cls(name, grid, gaps, given, own_grid, ragged, interpolated, joins_all)
 
     def find(self, frame: pd.DataFrame) -> Curves:
         """The frame's curves, with the grid that they would have had in training."""
@@ -118,6 +123,8 @@ class CurveVariable(Plain):
         if not isinstance(curves, SharedCurves) or curves.has_own_grid:
             if not np.array_equal(curves.points, self.grid.points) or curves.zone:
                 curves = as_observed(curves, self.grid.zone)
+            if self.snaps:
+                curves = curves.moved(self.grid.snapped(curves.points), curves.axis)
             if curves.axis == "date" and self.grid.axis == "number":
                 digits = as_digits(curves.points, self.grid.points[0])
                 if self.grid.contains(digits).any():  # headers such as 20201125, fitted as numbers
@@ -146,11 +153,11 @@ class CurveVariable(Plain):
     def read(self, curves: Curves, index: pd.Index, predicting: bool) -> CurveRows:
         shared = isinstance(curves, SharedCurves)
         on_grid = isinstance(curves, SharedCurves) and np.array_equal(curves.grid, self.grid.points)
-        if predicting and not (on_grid or self.ragged or self.gaps == "outside"):
+        rule = GapRule.kinds[self.gaps]
+        if predicting and not (on_grid or self.ragged or rule.takes_any_span):
             check_covers(self.name, curves, self.grid)
         interpolate = self.interpolated or (shared and not self.ragged)
-        joins_all = self.interpolated or self.gaps != "fill"
-        view = OnGrid(curves, self.grid, self.ragged, interpolate, joins_all, self.limits)
+        view = OnGrid(curves, self.grid, self.ragged, interpolate, self.joins_all, self.limits)
         count, size = len(index), len(self.grid.points)
         incomplete, missing, too_short = np.zeros((3, count), bool)
         signature = np.empty((3, count))
@@ -173,7 +180,7 @@ class CurveVariable(Plain):
                     f"{self.grid.show(column)}. Correct the value, or make it missing."
                 )
             incomplete[rows] = True
-            missing[rows] = ~usable(gappy, self.grid, self.gaps)
+            missing[rows] = ~rule.usable(gappy, self.grid)
             too_short[rows] = missing[rows] & ~np.isnan(gappy).all(axis=1) & (self.gaps == "fill")
             marked = np.where(np.isnan(gappy), np.pi, gappy)
             spikes = np.nan_to_num(np.diff(gappy)) @ _spike_weights(size)[1:] / 2

@@ -28,7 +28,7 @@ from semifunc.formula.parse import Code
 from semifunc.formula.safety import SAFE_FUNCTIONS, as_function, unsafe_part
 from semifunc.formula.stateful import NotFinite, with_state
 from semifunc.internals import Categorical, stateful_class
-from semifunc.state import Function, Plain
+from semifunc.state import Function, stored
 
 Scope = Mapping[str, Any]
 
@@ -150,7 +150,8 @@ def _look_up(name: str, code: Code, frame: pd.DataFrame, scope: Scope) -> Any:
 
 
 def _frozen(value: Any) -> Any:
-    return value if hasattr(value, "column_suffixes") else copy.deepcopy(value)  # patsy refuses
+    is_patsys = type(value).__module__.startswith("patsy.")  # its contrasts refuse to be copied
+    return value if is_patsys else copy.deepcopy(value)
 
 
 def unknown_column(code: Code, name: str, frame: pd.DataFrame) -> SemifuncError:
@@ -177,8 +178,9 @@ def option_value(code: Code, scope: Scope) -> Any:
         raise code.error(f"This value cannot be evaluated: {error}.{hint}") from None
 
 
+@stored("expression", "text columns outside learned zones")
 @dataclass(eq=False)
-class Expression(Plain):
+class Expression:
     text: str
     columns: list[str]
     outside: dict[str, Any] = field(default_factory=dict)
@@ -230,6 +232,12 @@ class Expression(Plain):
         slots = self._compiled[1]
         unknown = (name for _, name in slots.slots if name not in (*self.columns, *self.outside))
         return unsafe_part(slots.tree) or next(unknown, None)
+
+    def check_loaded(self) -> None:
+        if part := self.unsafe_part():
+            raise SemifuncError(
+                f"The file's expression {self.text!r} uses {part!r}, which is not allowed."
+            )
 
     def for_saving(self) -> Expression:
         if part := self.unsafe_part():

@@ -195,22 +195,28 @@ def _as_call(code: Code, call_names: frozenset[str]) -> Call | None:
         root = None
     if root is None or _depth(root) > MOST_DEPTH:
         raise code.error("This expression is too long. Compute it as a column.")
-    found = None
     for node in ast.walk(root):
         name = getattr(node.func, "id", None) if isinstance(node, ast.Call) else None
-        if not isinstance(node, ast.Call) or name not in call_names:
-            continue
-        if node is not root:
+        if name in call_names and node is not root:
             raise code.error(f"{name}() must be a term of its own, not part of an expression.")
-        starred = any(isinstance(argument, ast.Starred) for argument in node.args)
-        if starred or any(keyword.arg is None for keyword in node.keywords):
-            raise code.error("Write each column and option out; * and ** are not supported.")
-        arguments = tuple(code.part(_source(code, argument)) for argument in node.args)
-        options = {str(word.arg): code.part(_source(code, word.value)) for word in node.keywords}
-        if len(options) < len(node.keywords):
-            raise code.error("An option is given twice.")
-        found = Call(str(name), arguments, options, code)
-    return found
+    is_ours = isinstance(root, ast.Call) and getattr(root.func, "id", None) in call_names
+    return outer_call(code) if is_ours else None
+
+
+@lru_cache(maxsize=256)
+def outer_call(code: Code) -> Call | None:
+    """The code as a call, if it is one."""
+    node = ast.parse(code.text, mode="eval").body
+    if not isinstance(node, ast.Call):
+        return None
+    starred = any(isinstance(argument, ast.Starred) for argument in node.args)
+    if starred or any(keyword.arg is None for keyword in node.keywords):
+        raise code.error("Write each column and option out; * and ** are not supported.")
+    arguments = tuple(code.part(_source(code, argument)) for argument in node.args)
+    options = {str(word.arg): code.part(_source(code, word.value)) for word in node.keywords}
+    if len(options) < len(node.keywords):
+        raise code.error("An option is given twice.")
+    return Call(ast.unparse(node.func), arguments, options, code)
 
 
 def _depth(root: ast.AST) -> int:

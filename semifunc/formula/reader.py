@@ -17,7 +17,7 @@ from semifunc.errors import SemifuncError
 from semifunc.formula.curves import BLOCK_VALUES, CurveBlock, CurveRows, CurveVariable
 from semifunc.formula.levels import Labels
 from semifunc.formula.scalars import ScalarVariable
-from semifunc.state import Array, Plain
+from semifunc.state import Array, stored
 
 RESPONSE = "response"
 WEIGHTS = "weights"
@@ -25,6 +25,11 @@ COUNT = "count"
 
 Block = dict[str, Any]
 """Some rows' values by variable key: arrays of numbers or codes, and curves."""
+
+
+def observed_key(key: str) -> str:
+    """Where a block whose curves have been treated keeps them as they were observed."""
+    return f"observed {key}"
 
 
 @dataclass
@@ -92,14 +97,17 @@ class Rows:
         return whole
 
 
+@stored("reader", "scalars curves")
 @dataclass(eq=False)
-class Reader(Plain):
+class Reader:
     scalars: dict[str, ScalarVariable]
     curves: dict[str, CurveVariable]
-    missing: str
+    missing: str = "drop"
 
     def _wanted(self, predicting: bool) -> dict[str, ScalarVariable]:
-        return {k: v for k, v in self.scalars.items() if not (predicting and k == RESPONSE)}
+        return {
+            k: v for k, v in self.scalars.items() if not (predicting and k.startswith(RESPONSE))
+        }
 
     def read(self, frame: pd.DataFrame) -> Rows:
         """Rows to predict for."""

@@ -20,13 +20,14 @@ from semifunc.errors import SemifuncError, suggest, warn
 from semifunc.formula.expression import Expression
 from semifunc.formula.levels import Labels, Levels, order_levels
 from semifunc.internals import Categorical
-from semifunc.state import Array, Plain
+from semifunc.state import Array, stored
 
 Columns = Mapping[str, pd.Series]
 
 
+@stored("scalar", "expression role axis width levels unused zone")
 @dataclass(eq=False)
-class ScalarVariable(Plain):
+class ScalarVariable:
     """An expression and the role that it plays.
 
     `role` is "number", "axis" (a number or a time), "label", "group" (a label that may be new in
@@ -42,7 +43,7 @@ class ScalarVariable(Plain):
     levels: list[Any] = field(default_factory=list)
     unused: list[Any] = field(default_factory=list)
     """Those of `C(..., levels=)` that no training row had."""
-    zone: str | None = "UTC"
+    zone: str | None = None
     """The time zone on whose clock dates are read. With None, each is on its own."""
     contrast: Any = None
     """patsy's, until the design has coded it; it can be neither pickled nor saved."""
@@ -61,7 +62,6 @@ class ScalarVariable(Plain):
     def settle(self, columns: Columns) -> None:
         """Learn the transforms and the kind of value from complete training rows."""
         value = self.expression.evaluate(columns, learn=True)
-        self.zone = None
         if isinstance(value, Categorical):
             if self.role in ("number", "axis"):
                 raise SemifuncError(f"{self.name} is categorical, and numbers are needed here.")

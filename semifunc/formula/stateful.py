@@ -47,7 +47,7 @@ def with_state(function: Any, learned: dict[str, Any], slot: str, learn: bool) -
 def _check_width(given: dict[str, Any]) -> None:
     """Before patsy spends the time."""
     margins = np.prod([np.shape(part)[-1] for part in given.get("args", ()) if np.ndim(part) > 1])
-    width = max(given.get("df") or 0, np.size(given.get("knots")), margins)
+    width = max(given.get("df") or 0, np.size(given.get("knots", 0)), margins)
     if width > MOST_PARAMETRIC_COLUMNS:
         raise SemifuncError(
             f"This needs {width:,.0f} columns; the limit for a term is {MOST_PARAMETRIC_COLUMNS:,}. "

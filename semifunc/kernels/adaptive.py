@@ -10,7 +10,7 @@ from semifunc.kernels.basis import Basis
 from semifunc.kernels.bspline import bsplines
 from semifunc.kernels.spline import SplineBasis
 from semifunc.linalg import dense
-from semifunc.state import Array
+from semifunc.state import Array, stored
 
 BEND_NODES = 6
 VALUE_NODES = 64
@@ -55,6 +55,7 @@ class LocalPrior:
     profiles: list[VarianceProfile]
 
 
+@stored("adaptive basis", "smooth nodes rough_scales")
 @dataclass(eq=False)
 class SmoothAndRough(Basis):
     """A spline, plus independent values at `nodes` (on [0, 1]) joined by straight lines."""

@@ -7,10 +7,10 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from semifunc.linalg import Piece, dense
-from semifunc.state import Array, Plain
+from semifunc.state import Array
 
 
-class Basis(Plain, ABC):
+class Basis(ABC):
     """`n_free` unpenalised functions, the constant first, then `size` whitened ones.
 
     A basis is a raw set of functions that is cheap to evaluate, times a fixed matrix `T`. The
@@ -49,7 +49,7 @@ class Basis(Plain, ABC):
         """`features @ coefficients`, without forming the features."""
         return self.raw(points, deriv) @ self.expand(coefficients)
 
-    def leftover(self, points: Array) -> Array:
+    def omitted(self, points: Array) -> Array:
         """The kernel's variance at each point that the basis does not carry."""
         return np.zeros(len(points))
 

@@ -13,11 +13,12 @@ import numpy as np
 from semifunc.data.far import far_gaps
 from semifunc.kernels.basis import Basis
 from semifunc.linalg import dense
-from semifunc.state import Array, Plain
+from semifunc.state import Array, stored
 
 
+@stored("bridges", "scalars ends lengths")
 @dataclass(eq=False)
-class Bridges(Plain):
+class Bridges:
     """For each gap: the scalar that it is in, its ends (the bulk's first), and its new length."""
 
     scalars: Array
@@ -29,8 +30,8 @@ class Bridges(Plain):
         """The bridges that a sample needs, given the range of all the rows."""
         found = []
         for scalar, values in enumerate(np.vstack([points, ranges.T]).T):
-            gaps, middle = far_gaps(values, values), np.median(values)
-            if len(gaps):
+            if len(gaps := far_gaps(values, values)):
+                middle = np.median(values)
                 edges = np.concatenate([[values.min()], gaps.ravel(), [values.max()]])
                 width = np.diff(edges)[::2].max()
                 found += [(scalar, gap[:: 1 if gap[0] >= middle else -1], width) for gap in gaps]
@@ -58,6 +59,7 @@ class Bridges(Plain):
         return moved
 
 
+@stored("bridged basis", "inner bridges")
 @dataclass(eq=False)
 class BridgedBasis(Basis):
     """The steps follow the other free functions."""
@@ -90,5 +92,5 @@ class BridgedBasis(Basis):
         free, bent = np.split(self.inner.project(inner), [self.inner.n_free])
         return np.concatenate([free, steps, bent])
 
-    def leftover(self, points: Array) -> Array:
-        return self.inner.leftover(self.bridges.narrowed(points))
+    def omitted(self, points: Array) -> Array:
+        return self.inner.omitted(self.bridges.narrowed(points))

@@ -10,7 +10,7 @@ import numpy as np
 
 from semifunc.errors import SemifuncError
 from semifunc.linalg import row_squares
-from semifunc.state import Array, Function, Plain
+from semifunc.state import Array, Function, stored
 
 
 def squared_distances(left: Array, right: Array) -> Array:
@@ -25,7 +25,7 @@ def squared_distances(left: Array, right: Array) -> Array:
     return np.maximum(squares, 0.0, out=squares)
 
 
-class Kernel(Plain, ABC):
+class Kernel(ABC):
     linear_is_free: ClassVar[bool] = False
 
     @abstractmethod
@@ -36,6 +36,7 @@ class Kernel(Plain, ABC):
         return np.concatenate([self(part, part).diagonal() for part in parts])
 
 
+@stored("gaussian kernel", "bandwidth")
 @dataclass(eq=False)
 class Gaussian(Kernel):
     """`exp(-r² / bandwidth²)`."""
@@ -47,6 +48,7 @@ class Gaussian(Kernel):
         return np.exp(np.maximum(squared_distances(left, right) / -(self.bandwidth**2), -200.0))
 
 
+@stored("matern kernel", "bandwidth order")
 @dataclass(eq=False)
 class Matern(Kernel):
     """The Matérn kernel with `ν = order - 1/2`, as smooth as a spline of that order."""
@@ -59,6 +61,7 @@ class Matern(Kernel):
         return np.polyval([1 / 3, 1, 1][-self.order :], reach) * np.exp(-np.minimum(reach, 200.0))
 
 
+@stored("polynomial kernel", "degree")
 @dataclass(eq=False)
 class Polynomial(Kernel):
     """`(zᵀw + 1)^degree`."""
@@ -69,6 +72,7 @@ class Polynomial(Kernel):
         return (left @ right.T + 1) ** self.degree
 
 
+@stored("thin plate kernel")
 @dataclass(eq=False)
 class ThinPlate(Kernel):
     """The thin-plate spline that leaves linear functions free.
@@ -90,6 +94,7 @@ class ThinPlate(Kernel):
         return kernel
 
 
+@stored("custom kernel", "function")
 @dataclass(eq=False)
 class Custom(Kernel):
     """The user's `k(a, b)`."""

@@ -10,7 +10,7 @@ from semifunc.errors import SemifuncError
 from semifunc.kernels.basis import Basis
 from semifunc.kernels.functions import Custom, Kernel, squared_distances
 from semifunc.linalg import invert_lower, pivoted_cholesky, row_squares
-from semifunc.state import Array, Plain
+from semifunc.state import Array, stored
 
 
 def spread_landmarks(points: Array, count: int) -> Array:
@@ -37,8 +37,9 @@ def typical_distance(points: Array) -> float:
     return float(np.sqrt(np.median(apart))) if len(apart) else 1.0
 
 
+@stored("coordinates", "centre spread period")
 @dataclass(eq=False)
-class Coordinates(Plain):
+class Coordinates:
     """The space in which a kernel measures: shifted and scaled, or wrapped round a circle."""
 
     centre: Array
@@ -53,6 +54,7 @@ class Coordinates(Plain):
         return np.hstack([np.cos(angle), np.sin(angle)]) * (self.period / (2 * np.pi) / self.spread)
 
 
+@stored("landmark basis", "kernel coordinates landmarks whitening")
 @dataclass(eq=False)
 class LandmarkBasis(Basis):
     kernel: Kernel
@@ -115,9 +117,9 @@ class LandmarkBasis(Basis):
         bent = self.kernel(placed, self.landmarks) @ (self.whitening @ coefficients[free:])
         return bent + _linear(placed, self.landmarks) @ coefficients[:free] if free else bent
 
-    def leftover(self, points: Array) -> Array:
+    def omitted(self, points: Array) -> Array:
         if self.n_free:
-            return super().leftover(points)
+            return super().omitted(points)
         whole = self.kernel.diagonal(self.coordinates(points))
         return np.maximum(whole * (1 - 1e-10) - row_squares(self.raw(points)), 0.0)
 

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from semifunc.errors import SemifuncError, import_extra, suggest
-from semifunc.state import Array, Plain
+from semifunc.state import Array, stored
 
 
+@stored("trigonometric series", "origin length count cosines_only")
 @dataclass(eq=False)
-class Trigonometric(Plain):
+class Trigonometric:
     """On the unit interval: 1, √2 cos 2πt, √2 sin 2πt, ..., or 1, √2 cos πt, √2 cos 2πt, ...."""
 
     origin: float
@@ -33,8 +34,9 @@ class Trigonometric(Plain):
         return np.cos(angle + deriv * np.pi / 2) * height
 
 
+@stored("tabulated series", "points table")
 @dataclass(eq=False)
-class Tabulated(Plain):
+class Tabulated:
     """Functions known at `points`, joined by cubic splines."""
 
     points: Array

@@ -17,7 +17,7 @@ from scipy.linalg import lapack
 from semifunc.kernels.basis import Basis
 from semifunc.kernels.bspline import IntervalTable, bsplines, pad_knots
 from semifunc.linalg import Banded, checked, dense
-from semifunc.state import Array
+from semifunc.state import Array, stored
 
 _gauss = lru_cache(np.polynomial.legendre.leggauss)
 _BERNOULLI = (1, -1 / 2, 1 / 6, 0, -1 / 30, 0, 1 / 42)
@@ -28,6 +28,7 @@ def _scaled_bernoulli(degree: int, points: Array) -> Array:
     return np.polyval(terms, points) / math.factorial(degree)
 
 
+@stored("spline basis", "origin length knots order periodic scales")
 @dataclass(eq=False)
 class SplineBasis(Basis):
     """Splines on `origin + length * knots`, where `knots` run from 0 to 1."""

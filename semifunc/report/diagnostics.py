@@ -21,7 +21,7 @@ def plot_diagnostics(results: Numbers, axes: Any) -> Figure:
     observed = fitted + results.resid.to_numpy()
     spread = np.sqrt(max(results.scale, 1e-300) * np.maximum(1 - leverage, 1e-12))
     residuals = results.resid_deviance.to_numpy() / spread
-    is_gaussian = results.family_name.startswith("Gaussian")
+    is_gaussian = results.family.measures_spread
     name = "standardised residual" if is_gaussian else "standardised deviance residual"
     figure, (against_fit, quantiles, agreement, outliers) = panels(4, axes)
 
@@ -37,7 +37,7 @@ def plot_diagnostics(results: Numbers, axes: Any) -> Figure:
     annotate(quantiles, "Normal Q-Q", "normal quantile", name)
 
     scatter(agreement, fitted, observed, INK)
-    if results.family_name.startswith("Binomial"):
+    if results.family.is_discrete:
         agreement.plot(*_binned(fitted, observed), "o-", color=ACCENT, linewidth=1.2, markersize=3)
     agreement.axline((fitted[0], fitted[0]), slope=1, color=GREY, linewidth=0.6)
     annotate(agreement, "Observed against fitted", "fitted", results.response_name)

@@ -14,7 +14,9 @@ from tabulate import tabulate
 from semifunc.data.grid import show_range
 from semifunc.errors import checks_keywords
 from semifunc.results.numbers import Numbers
+from semifunc.solver.criteria import Criterion
 
+_TEST_COLUMNS = ["edf", "statistic", "pvalue", "df"]
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
     "upsilon phi chi psi omega"
@@ -126,11 +128,9 @@ def summarise(results: Numbers, alpha: float) -> Summary:
 
 
 def _header(results: Numbers) -> Table:
-    method = "UBRE" if results.method == "gcv" and not results.use_t else results.method.upper()
-    response = results.response_name
-    if results.family_name.startswith("Binomial"):
-        response += f" = {(results.response_levels or [1])[-1]}"
-    is_gaussian = results.family_name.startswith("Gaussian")
+    method = Criterion.kinds[results.method]().title(not results.use_t)
+    response = results.family.describe_response(results.response_name, results.response_levels)
+    is_gaussian = results.family.measures_spread
     left = {
         "Response": response,
         "Family": results.family_name,
@@ -172,17 +172,20 @@ def _parametric(results: Numbers, alpha: float) -> Table:
 
 
 def _terms(results: Numbers) -> Table:
-    rows, lam = [], results.lam
-    for label, edf, statistic, pvalue in results.term_tests().itertuples():
+    rows, lam, tests = [], results.lam, results.term_tests()
+    is_f = results.use_t or "df" not in tests  # files of version 1 hold F alone
+    for label, edf, statistic, pvalue, df in tests.reindex(columns=_TEST_COLUMNS).itertuples():
         info, grid = results.term_info(label), ""
         if info.grid_size:
             span = show_range(info.ranges[0, 0], info.ranges[-1, 1], info.axes[0])
             grid = f"{span}, {info.grid_size} points"
-        penalty = f"{lam[label]:.3g}" if label in lam else "-"
+        own = [name for name in lam.index if re.fullmatch(rf"{re.escape(label)}(\[\d+\])?", name)]
+        penalty = ", ".join(f"{lam[name]:.3g}" for name in own) or "-"
         rows.append(
             [
                 label,
                 f"{edf:.2f}",
+                *["-" if np.isnan(df) else f"{df:.2f}"] * (not is_f),
                 _number(statistic),
                 _probability(pvalue),
                 penalty,
@@ -190,4 +193,6 @@ def _terms(results: Numbers) -> Table:
                 grid,
             ]
         )
-    return Table(["Term", "edf", "F", "p-value", "lam", "Basis", "Grid"], rows, "lrrrrll")
+    test = ["F"] if is_f else ["df", "Chi2"]
+    headers = ["Term", "edf", *test, "p-value", "lam", "Basis", "Grid"]
+    return Table(headers, rows, "l" + "r" * (len(headers) - 3) + "ll")

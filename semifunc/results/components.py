@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from semifunc.linalg import Banded, dense, row_squares
-from semifunc.results.fit import Fit
+from semifunc.errors import SemifuncError
+from semifunc.linalg import Banded, dense, row_squares, transpose_times
+from semifunc.results.model import FittedModel
 from semifunc.state import Array
 from semifunc.terms import options
-from semifunc.terms.base import Component
+from semifunc.terms.base import Component, show_points
+from semifunc.terms.curve_term import LinearCurveTerm
 
 BAND_DRAWS = 10_000
 POINTWISE_SHARE = 1 / 3
@@ -21,20 +23,19 @@ takes all of it, and one for a prediction, where the terms' biases average out, 
 
 
 def component(
-    fit: Fit, label: str, at: Any, deriv: int, alpha: float, simultaneous: bool
+    fit: FittedModel, label: str, at: Any, deriv: int, alpha: float, simultaneous: bool
 ) -> pd.DataFrame:
-    number, deriv = fit.term_number(label), options.whole(0, 4)("deriv", deriv)
-    term, critical = fit.design.terms[number], fit.critical_value(alpha)
-    own = term.component(at, deriv)
-    spread = _Spread.of(fit, number, own)
-    estimate, errors = spread.estimate, spread.errors() * np.sqrt(fit.statistics.scale)
+    number, deriv = fit.effect_number(label), options.whole(0, 4)("deriv", deriv)
+    effect, critical = fit.design.effects[number], fit.critical_value(alpha)
+    own = effect.term.component(at, deriv)
+    spread = Spread.of(fit, number, own)
+    estimate, errors = spread.estimate, spread.errors() * np.sqrt(fit.scale)
     if simultaneous:
         # Over the term's whole range, so that the band is the same at whichever points it is read.
-        whole = spread if at is None else _Spread.of(fit, number, term.component(None, deriv))
-        critical = max(critical, whole.largest_deviation(fit.df_tests, alpha))
-    part = fit.design.slices[number]
-    free = fit.unidentified[part.start : part.start + term.n_free]
-    if term.takes == "curve" and free[deriv:].any():
+        whole = spread if at is None else Spread.of(fit, number, effect.term.component(None, deriv))
+        critical = max(critical, whole.largest_deviation(fit.uncertainty.df, alpha))
+    lacks_free = effect.term.takes == "curve" and fit.unidentified[effect.free][deriv:].any()
+    if lacks_free or fit.unidentified[effect.penalised].any():
         errors = np.full(len(errors), np.inf)
     values = {
         "estimate": estimate,
@@ -46,8 +47,20 @@ def component(
     return pd.concat([arguments, pd.DataFrame(values)], axis=1)
 
 
+def point_coefficients(fit: FittedModel, label: str) -> pd.Series:
+    effect = fit.design.effects[fit.effect_number(label)]
+    term = effect.term
+    if not isinstance(term, LinearCurveTerm):
+        raise SemifuncError(f"{effect.label} is not linear in a curve, as f() and proj() are.")
+    weights = term.weights @ fit.coefficients[effect.columns]
+    if term.deriv:
+        weights = transpose_times(term.grid.derivative(term.deriv), weights)
+    points = pd.Index(show_points(term.grid.points, term.grid.axis), name="t")
+    return pd.Series(weights, points, name=effect.label)
+
+
 @dataclass
-class _Spread:
+class Spread:
     """Estimates whose covariance, at a scale of one, is `FFᵀ + diag(rest)` and a share of `RRᵀ`."""
 
     estimate: Array
@@ -56,21 +69,27 @@ class _Spread:
     rest: Array
 
     @classmethod
-    def of(cls, fit: Fit, number: int, own: Component) -> _Spread:
-        design, part, covariance = fit.design, fit.design.slices[number], fit.covariance
-        columns, levels = np.zeros((len(own.arguments), design.dense_width)), None
-        if number == design.diagonal:
-            assert isinstance(own.columns, Banded)
-            estimate, levels = own.columns @ fit.coefficients[part], own.columns
-        else:
-            columns[:, part] = dense(own.columns) - fit.shifts[number] * own.is_contribution
-            if number == design.intercept_owner and own.is_contribution:
-                columns += fit.parametric_map[0]
-            estimate = columns @ fit.coefficients[: design.dense_width]
-        factors, rest = covariance.factors(columns, levels)
+    def of(cls, fit: FittedModel, number: int, own: Component) -> Spread:
+        design, covariance, found = fit.design, fit.uncertainty.covariance, fit.estimates[number]
+        effect, rest = design.effects[number], own.omitted * found.prior_variance
         assert covariance.rougher is not None
-        rest = rest + own.leftover / fit.penalties[number]
-        return cls(estimate, factors, columns @ covariance.rougher, rest)
+        if (
+            isinstance(own.columns, Banded)
+            and covariance.levels is not None
+            and number == design.eliminated
+        ):
+            factors = own.columns @ covariance.whole_root()[effect.columns]
+            rest = rest + own.columns.quadratic_form(covariance.levels)
+            return cls(
+                own.columns @ fit.coefficients[effect.columns], factors, factors[:, :0], rest
+            )
+        columns, place = dense(own.columns) - found.shift * own.is_contribution, effect.columns
+        if own.is_contribution and number % len(design.ordered[0]) == design.intercept_owner:
+            whole = np.tile(fit.parametric_maps[effect.predictor, 0], (len(columns), 1))
+            whole[:, place] += columns
+            columns, place = whole, slice(design.dense_width)
+        parts = fit.coefficients, covariance.root, covariance.rougher
+        return cls(*(columns @ part[place] for part in parts), rest)  # type: ignore[call-arg]
 
     def errors(self) -> Array:
         rougher = POINTWISE_SHARE * row_squares(self.rougher)

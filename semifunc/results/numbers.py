@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,48 +13,32 @@ from scipy import special
 
 from semifunc.data.frames import as_frame, is_dask
 from semifunc.errors import SemifuncError, checks_keywords
+from semifunc.families.base import Family
 from semifunc.formula.reader import RESPONSE
-from semifunc.results import components, prediction, term_tests
+from semifunc.results import components, prediction
 from semifunc.results.contrasts import t_test
-from semifunc.results.fit import Fit
+from semifunc.results.model import FittedModel
 from semifunc.results.prediction import Prediction
-from semifunc.results.representer import Representer, build_representer
-from semifunc.results.training import Influence, TrainingRows, input_values
-from semifunc.state import Array, Plain
+from semifunc.results.training import Influence, RowStatistics, TrainingRows, input_values
+from semifunc.results.uncertainty import INFINITE_DF
+from semifunc.state import Array
 from semifunc.terms.base import TermInfo, show_points
-
-
-@dataclass(eq=False)
-class Digest(Plain):
-    """The numbers that come from the training rows, and that a model file keeps."""
-
-    tests: Array
-    concurvity: Array
-    llf: float
 
 
 @checks_keywords
 class Numbers:
-    def __init__(self, fit: Fit, source: TrainingRows | Digest) -> None:
+    def __init__(self, fit: FittedModel, source: TrainingRows | RowStatistics) -> None:
         self._fit, self._source = fit, source
-        statistics = fit.statistics
         self.formula, self.method, self.algorithm = fit.formula, fit.method, fit.algorithm
-        self.nobs, self.n_dropped = statistics.rows, statistics.dropped
-        self.edf_total, self.df_resid = statistics.edf_total, fit.df_resid
-        self.k_constant = int(fit.design.constant is not None)
-        self.df_model = self.edf_total - self.k_constant
-        self.scale, self.use_t = statistics.scale, not statistics.scale_is_known
-        self.ssr, self.deviance = statistics.ssr, statistics.deviance
-        self.null_deviance, self.converged = statistics.null_deviance, statistics.converged
-        self.notes = list(fit.notes)
-        residual_df = max(self.df_resid, 1e-8)
-        self.gcv = self.nobs * self.deviance / residual_df**2
-        self.rsquared = 1 - self.deviance / max(self.null_deviance, 1e-300)
-        self.rsquared_adj = 1 - (1 - self.rsquared) * (self.nobs - self.k_constant) / residual_df
+        self.nobs, self.n_dropped, self.converged = fit.rows, fit.dropped, fit.converged
+        self.edf_total, self.df_resid = fit.edf_total, fit.rows - fit.edf_total
+        self.k_constant = int(fit.design.constant is not None and fit.family.has_intercept)
+        self.df_model = self.edf_total - self.k_constant * len(fit.design.predictors)
+        self.scale, self.use_t, self.notes = fit.scale, not fit.scale_is_known, list(fit.notes)
 
     @property
     def _rows(self) -> TrainingRows:
-        if isinstance(self._source, Digest):
+        if isinstance(self._source, RowStatistics):
             raise SemifuncError(
                 "A loaded model holds no training rows, so it has no fitted values, residuals or "
                 "influence. Use predict(data), or fit the model again."
@@ -76,60 +60,110 @@ class Numbers:
     @property
     def family_name(self) -> str:
         """The family and its link, as text."""
-        return f"{self._fit.family.name} ({self._fit.family.link.lower()})"
+        return self._fit.family.description
+
+    @property
+    def family(self) -> Family:
+        """The response's distribution, with its estimated shape."""
+        return self._fit.family
 
     @property
     def edf(self) -> pd.Series:
         """Each term's effective degrees of freedom, by label."""
-        return pd.Series(self._fit.edf.copy(), self._fit.labels, float, "edf")
+        return pd.Series([own.edf for own in self._fit.estimates], self._fit.labels, float, "edf")
 
     @property
     def lam(self) -> pd.Series:
-        """Each penalised term's multiplier, by label, in the data's own units."""
+        """Each penalised term's multiplier, by label, in the data's own units.
+
+        A term with several has them numbered, as in `"te(a, b)[0]"`.
+        """
         values = {
-            term.label: penalty / self.nobs if term.lam is None else term.lam
-            for term, penalty in zip(self._fit.design.terms, self._fit.penalties)
-            if "lam" in term.accepts
+            label + f"[{number}]" * (len(own.lam) > 1): lam
+            for label, own in zip(self._fit.labels, self._fit.estimates)
+            for number, lam in enumerate(own.lam)
         }
         return pd.Series(values, dtype=float, name="lam")
 
-    @cached_property
+    @property
+    def ssr(self) -> float:
+        """The weighted sum of squared residuals."""
+        return self._source.ssr
+
+    @property
+    def deviance(self) -> float:
+        """Twice the log likelihood that the fit lacks of a perfect one, at a scale of one."""
+        return self._source.deviance
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance of a constant, beside any offset."""
+        return self._source.null_deviance
+
+    @property
+    def rsquared(self) -> float:
+        """The share of the null deviance that is explained."""
+        return 1 - self.deviance / max(self.null_deviance, 1e-300)
+
+    @property
+    def rsquared_adj(self) -> float:
+        """`rsquared`, adjusted for `edf_total`."""
+        return 1 - (1 - self.rsquared) * (self.nobs - self.k_constant) / max(self.df_resid, 1e-8)
+
+    @property
+    def gcv(self) -> float:
+        """`nobs * deviance / df_resid**2`, without the guard that the search uses."""
+        return self.nobs * self.deviance / max(self.df_resid, 1e-8) ** 2
+
+    @property
     def llf(self) -> float:
-        """The log-likelihood at the estimate, without the penalty."""
-        return (
-            self._source.llf if isinstance(self._source, Digest) else self._source.log_likelihood()
-        )
+        """The log likelihood at the estimate, without the penalty.
+
+        For counts and proportions with an estimated scale it is the extended quasi-likelihood.
+        """
+        return self._source.llf
+
+    @property
+    def _parameters(self) -> float:
+        return (self.edf_total + self._fit.design.n_shape) * self._source.parameter_cost
 
     @property
     def aic(self) -> float:
-        """`-2 llf + 2 edf_total`."""
-        return -2 * self.llf + 2 * self.edf_total
+        """`-2 llf + 2 k`, where `k` is `edf_total` and the number of shape parameters."""
+        return -2 * self.llf + 2 * self._parameters
 
     @property
     def bic(self) -> float:
-        """`-2 llf + log(nobs) edf_total`."""
-        return -2 * self.llf + float(np.log(self.nobs)) * self.edf_total
+        """`-2 llf + log(nobs) k`."""
+        return -2 * self.llf + float(np.log(self.nobs)) * self._parameters
 
     # The parametric terms
 
-    @property
-    def _shown(self) -> slice:
-        design = self._fit.design
-        return slice(int(design.intercept_owner is not None), len(design.parametric.names))
+    @cached_property
+    def _parametric(self) -> tuple[list[str], Array, Array]:
+        """Their names, the map to them from the dense coefficients, and which are not identified."""
+        fit, design = self._fit, self._fit.design
+        lacks_level = design.parametric.has_intercept and not fit.family.has_intercept
+        hidden = int(design.intercept_owner is not None or lacks_level)
+        names = [
+            n + suffix for suffix in design.predictors for n in design.parametric.names[hidden:]
+        ]
+        columns = map(design.parametric_columns, range(len(design.predictors)))
+        unknown = np.concatenate([fit.unidentified[own][hidden:] for own in columns])
+        return names, np.concatenate(fit.parametric_maps[:, hidden:]), unknown
 
     @property
     def params(self) -> pd.Series:
         """The parametric coefficients."""
-        fit = self._fit
-        return pd.Series(fit.parametric_coefficients, fit.design.parametric.names).iloc[self._shown]
+        names, mapping, _ = self._parametric
+        return pd.Series(mapping @ self._fit.coefficients[: mapping.shape[1]], names)
 
     def cov_params(self) -> pd.DataFrame:
-        """The Bayesian covariance of `params`; NaN for those that are not identified."""
-        fit = self._fit
-        factors = fit.covariance.factors(fit.parametric_map[self._shown])[0]
-        factors[fit.unidentified[self._shown]] = np.nan
-        names = fit.design.parametric.names[self._shown]
-        return pd.DataFrame(self.scale * factors @ factors.T, names, names)
+        """The covariance of `params`; NaN for those that are not identified."""
+        names, mapping, unknown = self._parametric
+        factors = mapping @ self._fit.uncertainty.covariance.root
+        factors[unknown] = np.nan
+        return pd.DataFrame(self._fit.scale * factors @ factors.T, names, names)
 
     @property
     def bse(self) -> pd.Series:
@@ -145,7 +179,7 @@ class Numbers:
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values: from t if the scale is estimated, else from the normal."""
-        return 2 * special.stdtr(self._fit.df_tests, -self.tvalues.abs())
+        return 2 * special.stdtr(self._fit.uncertainty.df, -self.tvalues.abs())
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for `params`, in the columns 0 and 1."""
@@ -157,9 +191,8 @@ class Numbers:
 
         Returns statsmodels' `ContrastResults`.
         """
-        return t_test(
-            r_matrix, self.params, self.cov_params(), self.df_resid if self.use_t else None
-        )
+        df = self._fit.uncertainty.df
+        return t_test(r_matrix, self.params, self.cov_params(), df if df < INFINITE_DF else None)
 
     # The other terms
 
@@ -198,31 +231,29 @@ class Numbers:
 
     def term_info(self, label: str) -> TermInfo:
         """What is needed to show a term: its kind, kernel, arguments and their ranges."""
-        return copy.deepcopy(self._fit.design.terms[self._fit.term_number(label)].info())
-
-    @cached_property
-    def _tests(self) -> Array:
-        source = self._source
-        return (
-            source.tests
-            if isinstance(source, Digest)
-            else term_tests.term_tests(self._fit, source.estimate)
-        )
+        effect = self._fit.design.effects[self._fit.effect_number(label)]
+        return replace(copy.deepcopy(effect.term.info()), label=effect.label)
 
     def term_tests(self) -> pd.DataFrame:
-        """Each term's `edf`, and the `statistic` and `pvalue` of the test that it is zero."""
-        values = np.column_stack([self._fit.edf, self._tests])
-        return pd.DataFrame(values, self._fit.labels, ["edf", "statistic", "pvalue"])
+        """Each term's `edf`, and the `statistic`, `pvalue` and `df` of the test that it is zero.
+
+        The statistic is F, with `df` in its numerator, or χ² on `df` if the scale is known.
+        """
+        tests = self._source.tests
+        columns = ["edf", "statistic", "pvalue", "df"][: 1 + tests.shape[1]]
+        return pd.DataFrame(np.column_stack([self.edf, tests]), self._fit.labels, columns)
 
     def concurvity(self) -> pd.Series:
         """For each term, the share of its fitted variation that the other terms can reproduce."""
-        source = self._source
-        shares = (
-            source.concurvity
-            if isinstance(source, Digest)
-            else term_tests.concurvity(source.estimate)
-        )
-        return pd.Series(shares.copy(), self._fit.labels, float, "concurvity")
+        return pd.Series(self._source.concurvity.copy(), self._fit.labels, float, "concurvity")
+
+    def coefficients(self, label: str) -> pd.Series:
+        """For `f()` or `proj()`: what each point of a curve is multiplied by, before summing.
+
+        They include the quadrature weights and any `deriv=`, and apply to the curve after its
+        gaps are filled and after any transform that wraps it.
+        """
+        return components.point_coefficients(self._fit, label)
 
     # New rows
 
@@ -266,14 +297,15 @@ class Numbers:
     def novelty(self, new: Any = None) -> pd.DataFrame:
         """How far each curve lies from the training curves, in a column for each curve.
 
-        About 95% of curves like the training ones score below 1.
+        About 95% of curves like the training ones score below 1. Without `new`, each training
+        curve is judged as if it had been left out.
         """
-        if not self._fit.design.spaces:
+        if not self._fit.design.treatments:
             raise SemifuncError("novelty() needs a model with a curve.")
         labels, design = list(prediction.novelty_labels(self._fit).values()), self._fit.design
         if new is None:
-            return self._table(prediction.novelties, labels, None)
-        curves_alone = replace(design, reader=replace(design.reader, scalars={}), terms=[])
+            return self._table(prediction.training_novelties, labels, None)
+        curves_alone = replace(design, reader=replace(design.reader, scalars={}), effects=[])
         return prediction.as_table(
             replace(self._fit, design=curves_alone), prediction.novelties, labels, new
         )
@@ -296,7 +328,7 @@ class Numbers:
     @property
     def resid(self) -> pd.Series:
         """The response minus the fitted mean."""
-        return self._by_row(self._rows.response - self._rows.mean)
+        return self._by_row(self._rows.residuals)
 
     resid_response = resid
 
@@ -312,27 +344,23 @@ class Numbers:
 
     def partial_residuals(self, label: str) -> pd.DataFrame:
         """For a smooth of scalars: its arguments and, as `partial`, its value plus the residual."""
-        rows, term = self._rows, self._fit.design.terms[self._fit.term_number(label)]
+        rows, effect = self._rows, self._fit.design.effects[self._fit.effect_number(label)]
+        term = effect.term
         info = term.info()
         if info.kind != "smooth":
             raise SemifuncError(
                 f"Partial residuals need a smooth of scalars, and not {term.label}."
             )
-        keys = term.inputs if term.by is None else [*term.inputs, term.by]
+        keys = term.inputs if effect.by is None else [*term.inputs, effect.by]
         values = rows.compute(partial(input_values, keys), len(keys))
-        factors = term.multiplier(dict(zip(keys, values.T)))
-        factors = np.ones(len(values)) if factors is None else factors
+        factors = np.ones(len(values)) * effect.multiplier(dict(zip(keys, values.T)))
         shown = {
             name: show_points(v, axis) for name, v, axis in zip(info.arguments, values.T, info.axes)
         }
-        total = self.predict_terms()[term.label].to_numpy() + rows.working_residuals()
+        total = self.predict_terms()[effect.label].to_numpy() + rows.working(effect.predictor)[0]
         shown["partial"] = total / np.where(factors == 0, np.nan, factors)
         return pd.DataFrame(shown, rows.index)[factors != 0]
 
     def get_influence(self) -> Influence:
         """Leverage, Cook's distance and leave-one-out residuals."""
         return Influence(self._rows)
-
-    def representer(self) -> Representer:
-        """The n × n blocks of the representer theorem, for one `f()` and one `s()`."""
-        return build_representer(self._rows)

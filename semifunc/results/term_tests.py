@@ -5,51 +5,42 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from semifunc.fitting.estimate import Estimate
+from semifunc.fitting.estimate import Estimate, centred_gram, is_constant
 from semifunc.linalg import gram_root, row_squares
-from semifunc.results.fit import Fit
-from semifunc.solver.problem import Problem
-from semifunc.solver.solution import inverse_root
+from semifunc.results.model import FittedModel
+from semifunc.results.uncertainty import INFINITE_DF
+from semifunc.solver.factor import DRIFT, RESPONSE
 from semifunc.state import Array
 
 EFFECTIVE_CANDIDATES = 3
 """The best of many similar kernels, or dimensions, is tested as the best of this many tries."""
 
 
-def term_tests(fit: Fit, estimate: Estimate) -> Array:
-    """For each term, the statistic (on the scale of F) and its p-value."""
-    rows = []
-    for number, term in enumerate(fit.design.terms):
-        test = _wald_test if term.n_free or not term.size else _score_test
+def term_tests(fit: FittedModel, estimate: Estimate) -> Array:
+    """For each term: the statistic (F, or χ² if the scale is known), its p-value and its rank."""
+    rows, df = [], fit.uncertainty.df
+    for number, effect in enumerate(estimate.design.effects):
+        if is_constant(estimate.design, effect, estimate.problem.gram):
+            rows.append([np.nan] * 3)
+            continue
+        test = _wald_test if effect.term.n_free or not effect.term.size else _score_test
         values, rank = test(estimate, number)
-        statistics = values / max(fit.statistics.scale, 1e-300) / rank if rank else np.zeros(1)
-        pvalue = special.fdtrc(rank or 1.0, fit.df_tests, statistics).mean()
-        if term.is_selected and pvalue < 1:
+        statistics = values / max(fit.scale, 1e-300) / rank if rank else np.zeros(1)
+        pvalue = special.fdtrc(rank or 1.0, df, statistics).mean()
+        if estimate.model.spec_of(number).is_selected and pvalue < 1:
             pvalue = -np.expm1(EFFECTIVE_CANDIDATES * np.log1p(-pvalue))
-        rows.append([statistics.mean(), pvalue])
-    return np.reshape(rows, (-1, 2))
-
-
-def _centred_gram(estimate: Estimate, number: int) -> Array:
-    """The term's cross-products about its mean, if the parametric columns carry that."""
-    part, host, gram = (
-        estimate.design.slices[number],
-        estimate.design.hosts[number],
-        estimate.problem.gram,
-    )
-    if host is None:
-        return gram[part, part]
-    sums = gram[part, : len(host)] @ host
-    return gram[part, part] - np.outer(sums, sums) / (host @ gram[: len(host), : len(host)] @ host)
+        rows.append([statistics.mean() * (rank if df == INFINITE_DF else 1), pvalue, rank])
+    return np.reshape(rows, (-1, 3))
 
 
 def _wald_test(estimate: Estimate, number: int) -> tuple[Array, float]:
     """Wood (2013): a Wald statistic of the fitted values, with a fractional rank from the edf."""
-    solution, part = estimate.solution, estimate.design.slices[number]
-    root = gram_root(_centred_gram(estimate, number))[0].T
+    solution, effect = estimate.solution, estimate.design.effects[number]
+    part = effect.columns
+    root = gram_root(centred_gram(estimate.design, effect, estimate.problem.gram))[0].T
     if not len(root):
         return np.zeros(1), 0.0
-    spread, penalties = solution.covariance.root, solution.column_penalties
+    spread, penalties = solution.covariance.root, solution.precision
     shrinkage = penalties[part] * ((spread[part] @ spread.T) ** 2 @ penalties)
     vectors, errors, _ = np.linalg.svd(root @ spread[part], full_matrices=False)
     count = int(np.sum(errors > 1e-7 * errors[0]))
@@ -64,32 +55,26 @@ def _wald_test(estimate: Estimate, number: int) -> tuple[Array, float]:
     return total + fraction * scores[whole] ** 2 + np.array([-cross, cross]), rank
 
 
-def _others_root(estimate: Estimate, number: int) -> tuple[Problem, Array]:
-    """The problem as this term sees it, and the inverse root of all the other dense columns."""
-    problem = estimate.problem
-    others = problem.active.copy()
-    if number != estimate.design.diagonal:
-        problem = problem.without_levels(estimate.choice.penalties)
-        others[estimate.design.slices[number]] = False
-    return problem, inverse_root(
-        problem, np.flatnonzero(others), estimate.solution.column_penalties
-    )
+def _beside_others(estimate: Estimate, number: int) -> tuple[Array, Array, Array]:
+    """A term's cross-products with itself (their diagonal, for eliminated levels), with the other
+    columns whitened, and with the response that those leave."""
+    position, columns = estimate.smoothing.position, estimate.design.effects[number].columns
+    others, rows, own = estimate.problem.seen_by(columns, position)
+    root = others.inverse_root(others.active, estimate.solution.precision)
+    explained = rows[:, :DRIFT] @ root
+    return own, explained, rows[:, RESPONSE] - explained @ (others.gram[RESPONSE, :DRIFT] @ root)
 
 
 def _score_test(estimate: Estimate, number: int) -> tuple[Array, float]:
     """For a term with nothing free: a score test of zero variance, with Satterthwaite's rank."""
-    problem, root = _others_root(estimate, number)
-    part = estimate.design.slices[number]
-    rows = problem.gram[part] if problem.levels is None else problem.levels.sums
-    explained = rows[:, :-1] @ root
-    scores = rows[:, -1] - explained @ (problem.gram[-1, :-1] @ root)
-    if problem.levels is None:
-        information = problem.gram[part, part] - explained @ explained.T
+    own, explained, scores = _beside_others(estimate, number)
+    if own.ndim == 2:
+        information = own - explained @ explained.T
         trace, square = np.trace(information), np.sum(information**2)
     else:
-        weights, lost = problem.levels.weights, row_squares(explained)
-        trace = np.sum(weights - lost)
-        square = weights @ (weights - 2 * lost) + np.sum((explained.T @ explained) ** 2)
+        lost = row_squares(explained)
+        trace = np.sum(own - lost)
+        square = own @ (own - 2 * lost) + np.sum((explained.T @ explained) ** 2)
     if trace <= 1e-12 * row_squares(explained).sum():
         return np.zeros(1), 0.0
     return np.array([scores @ scores * (trace / square)]), float(trace * (trace / square))
@@ -98,15 +83,14 @@ def _score_test(estimate: Estimate, number: int) -> tuple[Array, float]:
 def concurvity(estimate: Estimate) -> Array:
     """For each term, the share of its fitted variation that the other terms can reproduce."""
     shares = []
-    for number, part in enumerate(estimate.design.slices):
-        problem, root = _others_root(estimate, number)
-        own = estimate.solution.coefficients[part]
-        if problem.levels is None:
-            total = own @ _centred_gram(estimate, number) @ own
-            squares, cross = own @ problem.gram[part, part] @ own, own @ problem.gram[part, :-1]
+    for number, effect in enumerate(estimate.design.effects):
+        gram, explained, _ = _beside_others(estimate, number)
+        own = estimate.solution.coefficients[effect.columns]
+        if gram.ndim == 2:
+            total = own @ centred_gram(estimate.design, effect, estimate.problem.gram) @ own
+            squares = own @ gram @ own
         else:
-            total = squares = problem.levels.weights @ own**2
-            cross = own @ problem.levels.sums[:, :-1]
-        rest = squares - np.sum((cross @ root) ** 2)
+            total = squares = gram @ own**2
+        rest = squares - np.sum((own @ explained) ** 2)
         shares.append(np.clip(1 - rest / total, 0, 1) if total > 0 else 0.0)
     return np.array(shares)

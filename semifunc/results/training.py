@@ -1,9 +1,10 @@
-"""What a fit says about its own training rows. A loaded model has none of it."""
+"""What a fit says about its own training rows. A loaded model keeps only `RowStatistics`."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,114 +12,189 @@ from scipy import special
 
 from semifunc.errors import SemifuncError, checks_keywords
 from semifunc.fitting.estimate import Estimate
-from semifunc.fitting.variance import RowVariance
+from semifunc.fitting.passes import RowVariance, Sums
 from semifunc.formula.reader import COUNT, RESPONSE, WEIGHTS, Block, Rows
+from semifunc.formula.sample import row_hashes
 from semifunc.formula.tables import Table
-from semifunc.results.fit import Fit
+from semifunc.results import term_tests
+from semifunc.results.model import FittedModel
 from semifunc.results.prediction import PerBlock, over_rows
-from semifunc.solver.two_step import TwoStepSolution
-from semifunc.state import Array
+from semifunc.state import Array, stored
+
+
+@stored("row statistics", "tests concurvity ssr deviance null_deviance llf parameter_cost")
+@dataclass(eq=False)
+class RowStatistics:
+    """The numbers that come from the training rows, and that a model file keeps."""
+
+    tests: Array
+    concurvity: Array
+    ssr: float
+    deviance: float
+    null_deviance: float
+    llf: float
+    parameter_cost: float
 
 
 @dataclass
 class TrainingRows:
-    fit: Fit
+    """It has the attributes of `RowStatistics` too, each computed when first asked for."""
+
+    fit: FittedModel
     estimate: Estimate
     table: Table
     kept_predictor: Array | None
     """The linear predictor, which a table in memory has from the fit."""
 
+    def for_saving(self) -> RowStatistics:
+        return RowStatistics(*(getattr(self, field.name) for field in fields(RowStatistics)))
+
     def compute(self, compute: PerBlock, width: int) -> Array:
-        """A new pass over the rows, which checks that they are still the ones fitted."""
-        both = partial(_with_predictor, compute)
-        values = np.concatenate(self.table.over_rows(partial(_listed, self.fit, both, width + 1)))
-        kept = self.kept_predictor
-        if kept is not None and not np.allclose(values[:, 0], kept, atol=1e-6 * np.abs(kept).max()):
-            raise SemifuncError(
-                "The training curves were edited in place after the fit. Fit again."
-            )
-        return values[:, 1:]
+        """A new pass over the rows, in the order of the first, even if the table's has changed."""
+        both, size = partial(_with_predictor, compute), len(self.fit.design.predictors)
+        parts = self.table.over_rows(
+            partial(_computed, self.fit, both, size + width, self._in_memory)
+        )
+        values = np.concatenate(parts["values"])
+        if self.kept_predictor is None:
+            hashes, first = np.concatenate(parts["hashes"]), self._scalars["hashes"]
+            if not np.array_equal(np.sort(hashes), np.sort(first)):
+                raise SemifuncError("The table's rows have changed since the fit. Fit again.")
+            values[np.argsort(first, kind="stable")] = values[np.argsort(hashes, kind="stable")]
+        else:
+            kept = self.kept_predictor.reshape(len(values), size)
+            if not np.allclose(values[:, :size], kept, atol=1e-6 * np.abs(kept).max()):
+                raise SemifuncError(
+                    "The training curves were edited in place after the fit. Fit again."
+                )
+        return values[:, size:]
+
+    @property
+    def _in_memory(self) -> bool:
+        return self.kept_predictor is not None
 
     @cached_property
-    def _stored(self) -> list[tuple[pd.Index, Array, Array]]:
-        return self.table.over_rows(_stored_values)
+    def _scalars(self) -> Block:
+        parts = self.table.over_rows(partial(_scalar_values, self.fit, self._in_memory))
+        first, *others = parts.pop("index")
+        whole = {key: np.concatenate(values) for key, values in parts.items()}
+        return {**whole, "index": first.append(others) if others else first}
 
-    @cached_property
+    @property
     def index(self) -> pd.Index:
-        first, *others = (part[0] for part in self._stored)
-        return first.append(others) if others else first
+        return self._scalars["index"]
 
     @cached_property
     def response(self) -> Array:
-        return np.concatenate([part[1] for part in self._stored])
+        return self.fit.family.observed(self._scalars)[0]
 
     @cached_property
     def weights(self) -> Array:
-        return np.concatenate([part[2] for part in self._stored])
+        weights = self.fit.family.observed(self._scalars)[1]
+        return np.ones(len(self.index)) if weights is None else weights
 
-    @cached_property
+    @property
     def predictor(self) -> Array:
-        return (
-            self.compute(_predictor, 1)[:, 0]
-            if self.kept_predictor is None
-            else self.kept_predictor
-        )
+        return self._scalars["predictor"] if self.kept_predictor is None else self.kept_predictor
 
     @cached_property
     def mean(self) -> Array:
         return self.fit.family.mean(self.predictor)
 
+    @cached_property
+    def residuals(self) -> Array:
+        return self.fit.family.residuals(self.response, self.predictor)
+
+    def _signed(self, squares: Array) -> Array:
+        signs = np.sign(self.residuals) if self.residuals.ndim == 1 else 1.0
+        return signs * np.sqrt(np.maximum(squares, 0) * self.weights)
+
     def pearson_residuals(self) -> Array:
-        variance = np.maximum(self.fit.family.variance(self.mean), 1e-300)
-        return (self.response - self.mean) * np.sqrt(self.weights / variance)
+        return self._signed(self.fit.family.pearson_squares(self.response, self.predictor))
 
     def deviance_residuals(self) -> Array:
-        deviances = np.maximum(self.fit.family.deviances(self.response, self.mean), 0)
-        return np.sign(self.response - self.mean) * np.sqrt(deviances * self.weights)
+        return self._signed(self.fit.family.deviances(self.response, self.predictor))
 
-    def working_residuals(self) -> Array:
-        return (self.response - self.mean) / self.fit.family.working(self.predictor, self.mean)[0]
+    def working(self, predictor: int = 0) -> tuple[Array, Array]:
+        """The residuals on the scale of one linear predictor, and each row's information on it."""
+        scores, information = self.fit.family.derivatives(self.response, self.predictor)
+        if scores.ndim > 1:
+            scores, information = scores[:, predictor], information[:, predictor, predictor]
+        return scores / np.maximum(information, 1e-300), information * self.weights
 
-    def log_likelihood(self) -> float:
-        statistics, family = self.fit.statistics, self.fit.family
-        scale = statistics.scale
-        if family.is_linear and not statistics.scale_is_known:
-            scale = max(statistics.ssr, 1e-300) / statistics.rows
-        return family.log_likelihood(self.response, self.mean, self.weights, scale)
+    def leverage(self, predictor: int = 0) -> Array:
+        form = partial(_quadratic_form, self.estimate.leverage_form(predictor))
+        return self.working(predictor)[1] * self.compute(form, 1)[:, 0]
 
-    def leverage(self) -> Array:
-        solution, design = self.estimate.solution, self.fit.design
-        if isinstance(solution, TwoStepSolution):
-            factors = (solution.hat + solution.hat.T) / 2, np.eye(len(solution.hat))
-            form = RowVariance(design.collapse(factors[0]), design.collapse(factors[1]))
-        else:
-            form = RowVariance.of(design, solution.covariance)
-        weights = self.weights * self.fit.family.working(self.predictor, self.mean)[1]
-        return weights * self.compute(partial(_quadratic_form, form), 1)[:, 0]
+    @cached_property
+    def tests(self) -> Array:
+        return term_tests.term_tests(self.fit, self.estimate)
+
+    @cached_property
+    def concurvity(self) -> Array:
+        return term_tests.concurvity(self.estimate)
+
+    @cached_property
+    def ssr(self) -> float:
+        return float(np.sum(self.residuals.T**2 * self.weights))
+
+    @cached_property
+    def deviance(self) -> float:
+        return float(self.fit.family.deviances(self.response, self.predictor) @ self.weights)
+
+    @cached_property
+    def null_deviance(self) -> float:
+        design, response = self.fit.design, self.response
+        offset, constant = design.offset(self._scalars), design.constant is not None
+        return self.fit.family.null_deviance(response, offset, self.weights, constant)
+
+    @cached_property
+    def _likelihood(self) -> tuple[float, float]:
+        scales = self.fit.scale, self.fit.scale_is_known
+        return self.fit.family.likelihood(self.response, self.predictor, self.weights, *scales)
+
+    @property
+    def llf(self) -> float:
+        return self._likelihood[0]
+
+    @property
+    def parameter_cost(self) -> float:
+        return self._likelihood[1]
 
 
-def input_values(keys: list[str], fit: Fit, block: Block) -> Array:
+def input_values(keys: list[str], fit: FittedModel, block: Block) -> Array:
     return np.column_stack([block[key] for key in keys])
 
 
-def _listed(fit: Fit, compute: PerBlock, width: int, rows: Rows) -> list[Array]:
-    return [over_rows(fit, compute, width, rows)]
-
-
-def _predictor(fit: Fit, block: Block) -> Array:
+def _predictor(fit: FittedModel, block: Block) -> Array:
     return fit.design.predictor(block, fit.coefficients)
 
 
-def _with_predictor(compute: PerBlock, fit: Fit, block: Block) -> Array:
+def _with_predictor(compute: PerBlock, fit: FittedModel, block: Block) -> Array:
     return np.column_stack([_predictor(fit, block), compute(fit, block).reshape(block[COUNT], -1)])
 
 
-def _stored_values(rows: Rows) -> list[tuple[pd.Index, Array, Array]]:
-    response = rows.encoded(RESPONSE) * 1.0
-    return [(rows.index, response, rows.values.get(WEIGHTS, np.ones(len(rows))))]
+def _computed(fit: FittedModel, compute: PerBlock, width: int, in_memory: bool, rows: Rows) -> Sums:
+    hashes = [] if in_memory or not len(rows) else [row_hashes(rows)[0]]
+    return Sums(values=[over_rows(fit, compute, width, rows)], hashes=hashes)
 
 
-def _quadratic_form(form: RowVariance, fit: Fit, block: Block) -> Array:
+def _scalar_values(fit: FittedModel, in_memory: bool, rows: Rows) -> Any:
+    if not len(rows):
+        return None
+    keys = [k for k in rows.values if k.startswith((RESPONSE, WEIGHTS)) or k in fit.design.offsets]
+    values = {key: rows.encoded(key) * 1.0 for key in keys} | {"index": rows.index}
+    if not in_memory:
+        size = len(fit.design.predictors)
+        predictor = over_rows(fit, _predictor, size, rows)
+        values |= {
+            "predictor": predictor if size > 1 else predictor[:, 0],
+            "hashes": row_hashes(rows)[0],
+        }
+    return Sums({key: [value] for key, value in values.items()})
+
+
+def _quadratic_form(form: RowVariance, fit: FittedModel, block: Block) -> Array:
     return form(fit.design.pieces(block))
 
 
@@ -139,19 +215,19 @@ class Influence:
     """
 
     def __init__(self, rows: TrainingRows) -> None:
-        statistics = rows.fit.statistics
-        self._index = rows.index
-        self.hat_matrix_diag = leverage = rows.leverage()
-        rest = np.maximum(1 - leverage, 1e-12)
-        left_out = rows.predictor - rows.working_residuals() * leverage / rest
-        self.resid_press = rows.response - rows.fit.family.mean(left_out)
-        studentized = rows.pearson_residuals() / np.sqrt(max(statistics.scale, 1e-300) * rest)
+        fit, self._index = rows.fit, rows.index
+        leverages = np.array([rows.leverage(k) for k in range(len(fit.design.predictors))])
+        working = np.array([rows.working(k)[0] for k in range(len(leverages))])
+        moves = (working * leverages / np.maximum(1 - leverages, 1e-12)).T
+        left_out = rows.predictor - moves.reshape(rows.predictor.shape)
+        self.resid_press = fit.family.residuals(rows.response, left_out)
+        self.hat_matrix_diag = leverage = leverages.sum(axis=0)
+        rest = np.maximum(1 - leverage / len(leverages), 1e-12)
+        studentized = rows.pearson_residuals() / np.sqrt(max(fit.scale, 1e-300) * rest)
         self.resid_studentized = self.resid_studentized_internal = studentized
-        distances = studentized**2 * leverage / rest / statistics.edf_total
-        self.cooks_distance = (
-            distances,
-            special.fdtrc(statistics.edf_total, rows.fit.df_resid, distances),
-        )
+        distances = studentized**2 * leverage / rest / fit.edf_total
+        tails = special.fdtrc(fit.edf_total, fit.rows - fit.edf_total, distances)
+        self.cooks_distance = distances, tails
 
     def summary_frame(self) -> pd.DataFrame:
         """The columns `hat_diag`, `cooks_d`, `standard_resid` and `resid_press`."""
@@ -159,6 +235,6 @@ class Influence:
             "hat_diag": self.hat_matrix_diag,
             "cooks_d": self.cooks_distance[0],
             "standard_resid": self.resid_studentized,
-            "resid_press": self.resid_press,
+            "resid_press": self.resid_press if self.resid_press.ndim == 1 else np.nan,
         }
         return pd.DataFrame(columns, index=self._index)

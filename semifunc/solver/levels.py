@@ -1,47 +1,143 @@
-"""A diagonal block of penalised indicator columns, too many to be dense."""
+"""A problem with a block of indicator columns that are too many to be dense.
+
+Their Gram matrix `D` is diagonal, and their penalty `Q` diagonal (random intercepts) or tridiagonal
+(a series in time). Eliminating them, at a cost linear in their number, leaves a dense problem.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
+from semifunc.linalg import checked, row_products
+from semifunc.solver.factor import DRIFT, RESPONSE, Factor, Reduced
+from semifunc.solver.problem import Covariance, Problem, Solution
 from semifunc.state import Array
 
 MOST_NODES = 48
 
 
-@dataclass
-class LevelBlock:
-    group: int
+class Elimination:
+    """`D + Q`, factored."""
+
+    def __init__(self, weights: Array, bands: tuple[Array, Array | None, float]) -> None:
+        self.diagonal, beside, log_prior = bands
+        self.beside = np.zeros(len(weights) - 1) if beside is None else beside
+        total = weights + self.diagonal
+        self.pivots, self.multipliers, info = lapack.dpttrf(total, self.beside)
+        backward, _, other_info = lapack.dpttrf(total[::-1], self.beside[::-1])
+        variances = 1 / (checked(self.pivots, info + other_info) + backward[::-1] - total)
+        self.inverse = np.array([variances, np.append(-self.multipliers * variances[1:], 0.0)])
+        """The diagonal of its inverse, and the next."""
+        self.log_determinant = float(np.log(self.pivots).sum()) - log_prior
+
+    def solve(self, columns: Array) -> Array:
+        return checked(*lapack.dpttrs(self.pivots, self.multipliers, columns))
+
+    def penalise(self, columns: Array) -> Array:
+        """`Q @ columns`."""
+        product = self.diagonal[:, None] * columns
+        product[1:] += self.beside[:, None] * columns[:-1]
+        product[:-1] += self.beside[:, None] * columns[1:]
+        return product
+
+
+@dataclass(kw_only=True)
+class LevelProblem(Problem):
     weights: Array
+    """The diagonal of `D`."""
     sums: Array
-    """Levels × (dense columns, then the response)."""
+    """The levels' cross-products with the columns of `gram`."""
 
-    def explained(self, penalty: float) -> Array:
-        """What eliminating the levels takes from the dense columns' Gram matrix."""
-        scaled = self.sums / np.sqrt(self.weights + penalty)[:, None]
-        return scaled.T @ scaled
+    @property
+    def differenced(self) -> slice:
+        return self.penalties.blocks[-1].parameters
 
-    def summarised(self, penalty: float) -> tuple[Array, Array]:
-        """`explained`, and the levels' penalty as a quadratic form, at a cost free of their number.
+    def information(self, columns: slice) -> Array:
+        return self.weights if columns.start >= len(self.active) else super().information(columns)
 
-        Levels are pooled by weight. That is exact for a few distinct weights, and otherwise
-        interpolates linearly in the log weight, which is ample for a search.
-        """
-        nodes, grams = self._pooled
-        shares = nodes / (nodes + penalty)
-        return np.tensordot(shares, grams, 1), np.tensordot(shares * (1 - shares), grams, 1)
+    def factor(self, position: Array) -> Factor:
+        key = position[self.differenced].tobytes()
+        if key not in self._recent:
+            if len(self._recent) > 8:
+                self._recent.clear()
+            self._recent[key] = self._reduced_at(position)
+        return Factor(self._recent[key], self.penalties, position)
 
-    def log_determinant(self, penalty: float) -> float:
-        return float(np.log1p(self.weights / penalty).sum())
+    def dense(self, position: Array) -> Problem:
+        return self._less(self.sums.T @ self._eliminate(position).solve(self.sums))
 
-    def edf_alone(self, penalty: float) -> float:
-        return float(np.sum(self.weights / (self.weights + penalty)))
+    def penalty(self, position: Array, coefficients: Array) -> float:
+        own = coefficients[len(self.active) :]
+        levels = own @ self._eliminate(position).penalise(own[:, None])[:, 0]
+        return super().penalty(position, coefficients) + float(levels)
+
+    def solve(self, position: Array) -> Solution:
+        elimination = self._eliminate(position)
+        solved = elimination.solve(self.sums)
+        dense = self._less(self.sums.T @ solved).solve(position)
+        slopes, root = solved[:, :DRIFT], dense.covariance.root
+        spread, residual = slopes @ root, (slopes - self.sums[:, :DRIFT] / self._positive) @ root
+        edf = self.weights * (elimination.inverse[0] + row_products(spread, residual))
+        return Solution(
+            np.append(dense.coefficients, solved[:, RESPONSE] - slopes @ dense.coefficients),
+            np.append(dense.edf, edf),
+            dense.precision,
+            Covariance(root, None, np.ascontiguousarray(slopes), elimination.inverse),
+        )
+
+    def seen_by(self, columns: slice, position: Array) -> tuple[Problem, Array, Array]:
+        """The levels' cross-products with themselves are given as their diagonal."""
+        if columns.start < len(self.active):
+            return super().seen_by(columns, position)
+        return self._less(0.0), self.sums, self.weights
+
+    def level_penalty(self, position: Array) -> Array:
+        """The levels' penalty, as they follow the dense coefficients: a quadratic form in those."""
+        elimination = self._eliminate(position)
+        slopes = elimination.solve(self.sums[:, :DRIFT])
+        return slopes.T @ elimination.penalise(slopes)
+
+    def _eliminate(self, position: Array) -> Elimination:
+        penalty = self.penalties.blocks[-1].penalty
+        return Elimination(self.weights, penalty.bands(position[self.differenced]))
+
+    def _less(self, explained: Array | float) -> Problem:
+        own: Any = {field.name: getattr(self, field.name) for field in fields(Problem)}
+        return Problem(**own | {"gram": self.gram - explained, "magnitudes": self.gram.diagonal()})
+
+    def _reduced_at(self, position: Array) -> Reduced:
+        elimination = self._eliminate(position)
+        if elimination.beside.any() or np.ptp(elimination.diagonal):
+            solved = elimination.solve(self.sums)
+            explained, penalty = self.sums.T @ solved, solved.T @ elimination.penalise(solved)
+        else:
+            nodes, grams = self._pooled
+            shares = nodes / (nodes + elimination.diagonal[0])
+            explained, penalty = np.tensordot([shares, shares * (1 - shares)], grams, 1)
+        reduced = self._less(explained).reduced(penalty)
+        reduced.log_determinant += elimination.log_determinant
+        reduced.edf += self.weights @ elimination.inverse[0]
+        return reduced
+
+    @cached_property
+    def _recent(self) -> dict[bytes, Reduced]:
+        return {}
+
+    @cached_property
+    def _positive(self) -> Array:
+        return np.where(self.weights > 0, self.weights, 1.0)[:, None]
 
     @cached_property
     def _pooled(self) -> tuple[Array, Array]:
+        """Levels of one weight respond alike to a plain ridge, so a search can pool them.
+
+        That is exact for a few distinct weights, and otherwise interpolates in the log weight.
+        """
         logs = np.log(np.maximum(self.weights, 1e-6 * self.weights.max()))
         nodes = np.unique(logs)
         if len(nodes) > MOST_NODES:
@@ -49,7 +145,7 @@ class LevelBlock:
         places, grams = np.interp(logs, nodes, np.arange(len(nodes))), []
         for number in range(len(nodes)):
             shares = 1 - np.abs(places - number)
-            near = np.flatnonzero((shares > 0) & (self.weights > 0))
-            scaled = self.sums[near] * np.sqrt(shares[near] / self.weights[near])[:, None]
+            near = np.flatnonzero(shares > 0)
+            scaled = self.sums[near] * np.sqrt(shares[near, None] / self._positive[near])
             grams.append(scaled.T @ scaled)
         return np.exp(nodes), np.array(grams)

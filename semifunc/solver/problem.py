@@ -1,83 +1,193 @@
-"""A compressed least-squares problem with a diagonal penalty."""
+"""A least-squares problem with a diagonal penalty, compressed into cross-products."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from semifunc.linalg import cholesky, solve_lower
-from semifunc.solver.levels import LevelBlock
-from semifunc.state import Array
+from semifunc.linalg import cholesky, invert_lower, row_squares, solve_lower
+from semifunc.solver.criteria import Evidence
+from semifunc.solver.factor import DRIFT, RESPONSE, Factor, Reduced
+from semifunc.solver.penalty import Penalties
+from semifunc.state import Array, stored
 
 EPSILON = np.finfo(float).eps
 ALIAS_TOLERANCE = 1e-12
 
 
+@stored("covariance", "root rougher slopes levels")
+@dataclass(eq=False)
+class Covariance:
+    """The covariance of the coefficients at a scale of one: `root @ root.T` for the dense ones."""
+
+    root: Array
+    rougher: Array | None = None
+    """The root of what smaller penalties, that the data also allow, would add."""
+    slopes: Array | None = None
+    levels: Array | None = None
+    """Eliminated levels fall with the dense coefficients by `slopes`. Given those, `levels` has
+    their variances and, in a second row, the covariances of neighbours."""
+
+    def whole_root(self) -> Array:
+        """`root`, with rows for the levels too."""
+        return (
+            self.root if self.slopes is None else np.vstack([self.root, -self.slopes @ self.root])
+        )
+
+
+@dataclass
+class Solution:
+    """The fit at given penalties. Arrays have the dense columns' values, then any levels'."""
+
+    coefficients: Array
+    edf: Array
+    precision: Array
+    """The penalty on each dense column."""
+    covariance: Covariance
+
+
 @dataclass
 class Problem:
-    """Minimise `‖y - Xb‖² + Σ penalties[groups[i]] * b[i]²`, given `gram = [X y]ᵀ[X y]`."""
+    """Minimise `‖y - Xb‖²` plus the penalties, given the cross-products of `[X, drift, y]`."""
 
     gram: Array
-    groups: Array
-    """-1 marks a free column."""
+    penalties: Penalties
     count: float
-    """The rows that the criteria count."""
     scale: float | None
-    levels: LevelBlock | None
     active: Array
-    """False for columns that are left out, with a coefficient of zero."""
+    """False for free columns that are left out, with a coefficient of zero."""
     ridge: Array
-    """A fixed penalty for each column."""
+    """A fixed penalty on each column."""
     magnitudes: Array | None = None
     """The diagonal before anything was subtracted from `gram`, which sets its rounding errors."""
 
-    def free_columns(self) -> Array:
-        return np.flatnonzero((self.groups < 0) & self.active)
+    @cached_property
+    def free(self) -> Array:
+        free = self.active.copy()
+        free[self.penalties.columns] = False
+        return np.flatnonzero(free)
 
-    def column_penalties(self, penalties: Array) -> Array:
-        return np.append(penalties, 0.0)[self.groups] + self.ridge
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(self.count, self.scale, len(self.free))
 
-    def without_levels(self, penalties: Array) -> Problem:
-        """The Schur complement of the level block."""
-        if self.levels is None:
-            return self
-        return self.less(self.levels.explained(penalties[self.levels.group]))
+    @property
+    def differenced(self) -> slice:
+        """The parameters whose derivatives the factor lacks, and that are found by differences."""
+        return slice(0)
 
-    def less(self, explained: Array) -> Problem:
-        return replace(
-            self, gram=self.gram - explained, levels=None, magnitudes=self.gram.diagonal()
+    def factor(self, position: Array) -> Any:
+        """The `Quantities` at this position. Raises `LinAlgError` if rounding defeats them."""
+        return Factor(self._reduced, self.penalties, position)
+
+    def limits(self) -> Array:
+        """Rows of the lowest, the first and the highest position to try."""
+        blocks = self.penalties.blocks
+        limits = [block.penalty.limits(self.information(block.columns)) for block in blocks]
+        return np.hstack([np.zeros((3, 0)), *limits])
+
+    def information(self, columns: slice) -> Array:
+        return self.gram.diagonal()[columns]
+
+    def dense(self, position: Array) -> Problem:
+        """The problem that the dense columns see."""
+        return self
+
+    def penalty(self, position: Array, coefficients: Array) -> float:
+        precision = self.precision(position)
+        return float(precision @ coefficients[: len(precision)] ** 2)
+
+    def precision(self, position: Array) -> Array:
+        precision = self.ridge.copy()
+        precision[self.penalties.columns] += np.exp(self.penalties.log_precision(position)[0])
+        return precision
+
+    def solve(self, position: Array) -> Solution:
+        precision = self.precision(position)
+        root = self.inverse_root(self.active, precision)
+        coefficients = root @ (self.gram[RESPONSE, :DRIFT] @ root)
+        edf = self.active - precision * row_squares(root)
+        return Solution(coefficients, edf, precision, Covariance(root))
+
+    def inverse_root(self, wanted: Array, precision: Array) -> Array:
+        """`R` with `RRᵀ` the inverse penalised Gram matrix of the `wanted` columns; zero elsewhere."""
+        columns = np.flatnonzero(wanted)
+        matrix, root = (
+            self._normal(columns, precision[columns]),
+            np.zeros((len(wanted), len(columns))),
         )
+        for cushion in (0.0, 1e-12, 1e-9, 1e-6):
+            with suppress(np.linalg.LinAlgError):
+                cushioned = (
+                    matrix + np.diag(cushion * np.abs(matrix.diagonal())) if cushion else matrix
+                )
+                root[columns] = invert_lower(cholesky(cushioned)).T
+                return root
+        raise np.linalg.LinAlgError("the penalised problem is singular")
 
-    def normal_matrix(self, columns: Array, penalties: Array | float) -> Array:
+    def _normal(self, columns: Array, precision: Array) -> Array:
         """`gram` on these columns, with a diagonal that outweighs its rounding errors."""
         matrix = self.gram.take(columns, axis=0).take(columns, axis=1)
         diagonal = np.einsum("ii->i", matrix)
         magnitudes = np.abs(diagonal) if self.magnitudes is None else self.magnitudes[columns]
-        diagonal += magnitudes * (EPSILON * max(len(columns), 16)) + penalties
+        diagonal += magnitudes * (EPSILON * max(len(columns), 16)) + precision
         return matrix
 
-    def without_free(self) -> tuple[Array, Array, float]:
-        """The penalised columns, their Gram matrix (with y's) after regressing out the free ones,
-        and the free columns' part of the log determinant."""
-        free, penalised = self.free_columns(), np.flatnonzero(self.groups >= 0)
-        columns = np.concatenate([free, penalised, [len(self.groups)]])
-        matrix = self.normal_matrix(columns, np.append(self.ridge, 0.0)[columns])
-        count = len(free)
+    @cached_property
+    def _reduced(self) -> Reduced:
+        return self.reduced()
+
+    def reduced(self, level_penalty: Array | None = None) -> Reduced:
+        """With the free columns regressed out."""
+        count = len(self.free)
+        columns = np.concatenate([self.free, self.penalties.columns, [DRIFT, RESPONSE]])
+        matrix = self._normal(columns, np.append(self.ridge, [0.0, 0.0])[columns])
         factor = cholesky(matrix[:count, :count])
         explained = solve_lower(factor, matrix[:count, count:])
-        rest = matrix[count:, count:] - explained.T @ explained
-        return penalised, rest, 2 * float(np.log(factor.diagonal()).sum())
+        edf = float(count)
+        if level_penalty is not None:
+            form, inverse = level_penalty[np.ix_(columns, columns)], invert_lower(factor)
+            edf -= np.sum(form[:count, :count] * (inverse.T @ inverse))
+            follow = np.vstack([-inverse.T @ explained, np.eye(len(columns) - count)])
+            level_penalty = follow.T @ form @ follow
+        size = abs(self.gram[-1, -1] if self.magnitudes is None else self.magnitudes[-1])
+        return Reduced(
+            matrix[count:, count:] - explained.T @ explained,
+            2 * float(np.log(factor.diagonal()).sum()),
+            edf,
+            level_penalty,
+            100 * EPSILON * size + 1e-200 if self.scale is None else -np.inf,
+        )
+
+    def discounted(self, factor: float) -> Problem:
+        """As if each row said only a `factor`-th as much, as when rows share their errors."""
+        if factor == 1:
+            return self
+        count = max(self.count / factor, len(self.free) + 2.0)
+        return replace(self, count=count, scale=self.scale and self.scale * factor)
+
+    def seen_by(self, columns: slice, position: Array) -> tuple[Problem, Array, Array]:
+        """For a term: the others' problem, its cross-products with them, and with itself."""
+        problem = self.dense(position)
+        others = problem.active.copy()
+        others[columns] = False
+        return (
+            replace(problem, active=others),
+            problem.gram[columns],
+            problem.gram[columns, columns],
+        )
 
 
 def find_aliases(gram: Array, columns: Array) -> dict[int, Array]:
     """Each of `columns` that earlier ones explain, with all the columns of that dependence."""
     matrix = gram.take(columns, axis=0).take(columns, axis=1)
-    try:
+    with suppress(np.linalg.LinAlgError):
         if np.all(cholesky(matrix).diagonal() ** 2 > ALIAS_TOLERANCE * matrix.diagonal()):
             return {}
-    except np.linalg.LinAlgError:
-        pass
     norms = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0))
     matrix = matrix / norms / norms[:, None]
     inverse = np.zeros_like(matrix)  # of the Cholesky factor of the columns kept so far

@@ -2,42 +2,35 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from semifunc.linalg import gram_root
-from semifunc.solver.criteria import PenaltyMultiples
-from semifunc.solver.solution import Covariance, Solution
+from semifunc.solver.factor import Multiples
+from semifunc.solver.problem import Solution
 from semifunc.state import Array
 
 _RATIOS = np.exp(np.arange(-30, 12, 0.25))
 
 
-def widened_covariance(solution: Solution, searched: Array, scale: float) -> Covariance:
-    """Average over each chosen penalty in turn, under its marginal likelihood.
+def smoothing_uncertainty(solution: Solution, own: slice, scale: float) -> tuple[Array, Array]:
+    """Average over the size of the penalty on the columns `own`, under its marginal likelihood.
 
-    The estimate's movement joins the root, and the rise in its variance becomes `rougher`. Unlike
-    a linearisation, this still works for a term that was smoothed to a straight line.
+    Returns the roots, at a scale of one, of the estimate's movement and of the rise in its variance.
+    Unlike a linearisation, this still works for a term that was smoothed to a straight line.
     """
-    root, groups = solution.covariance.root, solution.problem.groups
-    moved, rougher = [root], [root[:, :0]]
-    for group in np.flatnonzero(searched) if scale > 0 else ():
-        own, penalty = np.flatnonzero(groups == group), solution.penalties[group]
-        if not len(own):  # the level block has no dense columns
-            continue
-        whitened = root[own] * np.sqrt(penalty)
-        multiples = PenaltyMultiples(whitened @ whitened.T, _RATIOS)
-        values, vectors, update = multiples.values, multiples.vectors, multiples.update
-        along = solution.coefficients[own] @ vectors * np.sqrt(penalty / scale)
-        score = along**2 @ update + multiples.log_determinant_change()
-        edf = np.where(values < 1 - 1e-14, (1 - values) * multiples.shrink, 0)
-        # The prior density rises as the root of the edf, since the criteria err on the smooth side.
-        prior = np.sum(edf * (1 - edf), axis=0) * np.sqrt(edf.sum(axis=0))
-        weights = np.exp((score.min() - score) / 2) * prior
-        if weights.sum() > 0:
-            weights /= weights.sum()
-            reach, moves = root @ (whitened.T @ vectors), update * along[:, None]
-            moved.append(reach @ gram_root((moves * weights) @ moves.T, 1e-10)[0])
-            rougher.append(reach * np.sqrt(np.maximum(-update @ weights, 0)))
-    return replace(solution.covariance, root=np.hstack(moved), rougher=np.hstack(rougher))
+    root, roots = solution.covariance.root, np.sqrt(solution.precision[own])
+    whitened = root[own] * roots[:, None]
+    multiples = Multiples(whitened @ whitened.T, _RATIOS)
+    values, vectors, update = multiples.values, multiples.vectors, multiples.update
+    along = (solution.coefficients[own] * roots) @ vectors / np.sqrt(scale)
+    score = along**2 @ update + multiples.log_determinant()
+    edf = np.where(values < 1 - 1e-14, (1 - values) * multiples.shrink, 0)
+    # The prior density rises as the root of the edf, since the criteria err on the smooth side.
+    prior = np.sum(edf * (1 - edf), axis=0) * np.sqrt(edf.sum(axis=0))
+    weights = np.exp((score.min() - score) / 2) * prior
+    if not weights.sum() > 0:
+        return root[:, :0], root[:, :0]
+    weights /= weights.sum()
+    reach, moves = root @ (whitened.T @ vectors), update * along[:, None]
+    moved = reach @ gram_root((moves * weights) @ moves.T, 1e-10)[0]
+    return moved, reach * np.sqrt(np.maximum(-update @ weights, 0))

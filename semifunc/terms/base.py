@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,11 +18,13 @@ from semifunc.data.times import to_stamps
 from semifunc.errors import SemifuncError
 from semifunc.formula.parse import Code
 from semifunc.formula.reader import Block, Reader
+from semifunc.formula.sample import Sample
 from semifunc.formula.survey import Survey
-from semifunc.kernels.adaptive import LocalPrior
-from semifunc.linalg import Piece, scale_rows
-from semifunc.state import Array, Plain
+from semifunc.linalg import Piece
+from semifunc.solver.penalty import Penalty, ridge
+from semifunc.state import Array, stored
 from semifunc.terms.options import Check
+from semifunc.transforms.treatment import Treatment
 
 Settings = dict[str, Any]
 
@@ -30,25 +33,30 @@ MOST_COLUMNS = 6_000
 
 @dataclass
 class Training:
-    """What terms may learn from: the survey's summaries, and its sample with complete curves."""
+    """What terms may learn from: the survey's summaries, and its sample with treated curves."""
 
     reader: Reader
     survey: Survey
+    sample: Sample
+    treatments: dict[str, Treatment]
     block: Block
-    size: int
-    """The number of rows in `block`."""
     count: float
     """The number of rows in the data, with copies counted once."""
     notes: list[str]
 
     @property
+    def size(self) -> int:
+        """The number of rows in `block`."""
+        return len(self.sample)
+
+    @property
     def is_partial(self) -> bool:
         """Whether the data have rows, and so perhaps shapes or values, that the sample lacks."""
-        return self.survey.sample is not None and self.size >= self.survey.sample.size
+        return self.size >= self.sample.size
 
 
-@dataclass(frozen=True)
-class Plan:
+@dataclass(frozen=True, eq=False)
+class TermSpec:
     """A term as the formula asks for it, with what the fit has chosen for it so far."""
 
     kind: type[Term]
@@ -58,9 +66,21 @@ class Plan:
     options: Settings
     by: str | None = None
     level: int | None = None
-    absorbed: bool = True
-    """Whether parametric columns carry this term's constant."""
+    intercept: Array | None = None
+    """The parametric coefficients that predict one on this term's rows, if there are any."""
+    training: Training = None  # type: ignore[assignment]
     chosen: Settings = field(default_factory=dict)
+
+    @cached_property
+    def term(self) -> Term:
+        with self.code.blamed():
+            term = self.kind.learn(self, self.training)
+        term.label, term.inputs = self.label, self.inputs
+        return term
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.intercept is not None
 
     def get(self, name: str, default: Any = None) -> Any:
         return self.chosen.get(name, self.options.get(name, default))
@@ -71,10 +91,21 @@ class Plan:
 
     @property
     def is_probe(self) -> bool:
+        """Whether the term stands in for an adaptive one whose variances are yet to be learned."""
         return self.is_adaptive and self.get("scales") is None
 
-    def choose(self, settings: Settings) -> Plan:
+    @property
+    def is_selected(self) -> bool:
+        """Whether the response chose a kernel parameter or a dimension, which a test allows for."""
+        return bool({"bandwidth", "degree", "dim"} & self.chosen.keys())
+
+    def choose(self, settings: Settings) -> TermSpec:
         return replace(self, chosen={**self.chosen, **settings})
+
+    def given(self, rows: float) -> Array:
+        """The parameters of the term's penalty that the formula fixes, and NaN for the others."""
+        with np.errstate(divide="ignore"):
+            return np.log(np.multiply(self.get("lam", np.nan), rows))
 
     def size(self, initial: float, full: int, reserved: int = 0) -> int:
         """The current rank, of `full` at most. `reserved` columns count against a user's cap."""
@@ -89,30 +120,22 @@ class Plan:
             )
         return max(int(size), 1)
 
-    def may_grow_to(self, size: int) -> bool:
+    def grown_to(self, size: int) -> Settings:
         """Not past a given rank; nor without a penalty, where the edf is always the rank."""
         cap = self.options.get("rank", np.inf)
-        return (
-            cap != "full"
-            and size / 2 + 4 < cap
-            and size > self.get("size", 0)
-            and self.get("lam") != 0
-        )
+        allowed = cap != "full" and size / 2 + 4 < cap and self.get("lam") != 0
+        return {"size": size} if allowed and size > self.get("size", 0) else {}
 
-    def candidates(self, training: Training) -> list[Settings]:
-        with self.code.blamed():
-            return self.kind.candidates(self, training)
 
-    def learn(self, training: Training) -> Term:
-        with self.code.blamed():
-            term = self.kind.learn(self, training)
-        term.label, term.inputs, term.by, term.level = self.label, self.inputs, self.by, self.level
-        term.absorbed, term.lam = self.absorbed, self.get("lam")
-        term.is_selected = bool({"bandwidth", "degree"} & self.chosen.keys()) or (
-            term.nested and "dim" not in self.options
-        )
-        term.is_probe = self.is_probe
-        return term
+@dataclass
+class TermFit:
+    """How a term did in a fit, from which it may refine itself."""
+
+    spec: TermSpec
+    edf: Array
+    """For each of its columns."""
+    residuals: Array
+    """The sample's, weighted, and times any `by`."""
 
 
 @dataclass
@@ -121,7 +144,8 @@ class Component:
 
     arguments: pd.DataFrame
     columns: Piece
-    leftover: Array
+    omitted: Array
+    """The prior variance, at a penalty of one, in directions that have no column."""
     is_contribution: bool = False
     """Whether this is the term's part of the prediction, which is reported centred."""
 
@@ -163,10 +187,12 @@ class TermInfo:
     support: Array | None = None
 
 
+@stored("term", "label inputs")
 @dataclass(eq=False, kw_only=True)
-class Term(Plain, ABC):
+class Term(ABC):
     """A frozen map from rows to `n_free` free columns and then `size` penalised ones."""
 
+    kinds: ClassVar[dict[tuple[str, str], type[Term]]] = {}
     call: ClassVar[str]
     """The term's name in formulas."""
     takes: ClassVar[str]
@@ -175,24 +201,22 @@ class Term(Plain, ABC):
     several_arguments: ClassVar[bool] = False
     centred: ClassVar[bool] = False
     """Whether it is reported as averaging zero over the training rows."""
-    nested: ClassVar[bool] = False
-    """Whether the fit chooses how many of its leading columns to keep."""
+    is_random: ClassVar[bool] = False
+    """Whether its penalty is a variance between subjects or times, and not a smoothness."""
 
     label: str = ""
     inputs: list[str] = field(default_factory=list)
-    by: str | None = None
-    level: int | None = None
-    absorbed: bool = True
-    lam: float | None = None
-    is_selected: bool = False
-    """Whether the response chose its kernel parameters or dimension, which its test allows for."""
-    is_probe: bool = False
-    """Whether this stands in for an adaptive kernel whose variances are yet to be learned."""
     notes: list[str] = field(default_factory=list)
+    n_steps: int = 0
+    """How many of the last free columns belong to a few far rows alone."""
+
+    def __init_subclass__(cls) -> None:
+        if "call" in vars(cls):
+            Term.kinds[cls.call, cls.takes] = cls
 
     @classmethod
     @abstractmethod
-    def learn(cls, plan: Plan, training: Training) -> Term: ...
+    def learn(cls, spec: TermSpec, training: Training) -> Term: ...
 
     @property
     @abstractmethod
@@ -203,8 +227,8 @@ class Term(Plain, ABC):
     def size(self) -> int: ...
 
     @abstractmethod
-    def own_raw(self, block: Block) -> Piece:
-        """Columns that are cheap to make, which `lift` turns into the term's own."""
+    def raw(self, block: Block) -> Piece:
+        """Columns that are cheap to make. The term's own are `raw @ T`, by default the same."""
 
     @abstractmethod
     def component(self, at: Any, deriv: int) -> Component: ...
@@ -212,72 +236,36 @@ class Term(Plain, ABC):
     @abstractmethod
     def info(self) -> TermInfo: ...
 
-    def lift(self, raw_rows: Array) -> Array:
-        """From a matrix with a row for each raw column to one with a row for each of the term's."""
-        return raw_rows
-
-    def collapse(self, coefficients: Array) -> Array:
-        """The coefficients of the raw columns: the transpose of `lift`."""
+    def expand(self, coefficients: Array) -> Array:
+        """`T @ coefficients`."""
         return coefficients
 
-    def own_value(self, block: Block, coefficients: Array) -> Array:
-        return self.own_raw(block) @ self.collapse(coefficients)
+    def project(self, raw_rows: Array) -> Array:
+        """`T.T @ raw_rows`."""
+        return raw_rows
 
-    def own_leftover(self, block: Block) -> Array | float:
+    def value(self, block: Block, coefficients: Array) -> Array:
+        return self.raw(block) @ self.expand(coefficients)
+
+    def penalty(self) -> Penalty:
+        return ridge(self.size)
+
+    def omitted(self, block: Block) -> Array | float:
         """Each row's prior variance, at a penalty of one, in directions that have no column."""
         return 0.0
-
-    @property
-    def n_steps(self) -> int:
-        """How many of the last free columns belong to a few far rows alone."""
-        return 0
-
-    def shift(self, column_means: Array) -> Array:
-        """What the reported columns lack of the fitted ones. The intercept takes it over."""
-        return column_means * (self.centred and self.absorbed)
 
     def outside_range(self, block: Block) -> list[str]:
         """Sentences on the ways in which these rows need extrapolation."""
         return []
 
     @classmethod
-    def candidates(cls, plan: Plan, training: Training) -> list[Settings]:
+    def candidates(cls, spec: TermSpec, training: Training) -> list[Settings]:
         """Kernel parameters to compare by marginal likelihood."""
         return []
 
-    def larger_size(self, edf: Array, training: Training, residuals: Array) -> int | None:
-        """A rank to try next, if the columns' edf or the sample's residuals call for one."""
-        return None
-
-    def local_prior(self) -> LocalPrior | None:
-        """The variances that an adaptive kernel has yet to learn."""
-        return None
-
-    def admit(self, plan: Plan, covariance: Array) -> Settings:
-        """For a nested term: its settings, given its columns' covariance over all rows."""
+    def refine(self, fit: TermFit) -> Settings:
+        """Settings to learn the term again with, such as a larger rank. Nothing if it will do."""
         return {}
-
-    def multiplier(self, block: Block) -> Array | None:
-        if self.by is None:
-            return None
-        return block[self.by] if self.level is None else (block[self.by] == self.level) * 1.0
-
-    def raw(self, block: Block) -> Piece:
-        factors = self.multiplier(block)
-        return self.own_raw(block) if factors is None else scale_rows(self.own_raw(block), factors)
-
-    def value(self, block: Block, coefficients: Array) -> Array:
-        factors, value = self.multiplier(block), self.own_value(block, coefficients)
-        return value if factors is None else value * factors
-
-    def leftover(self, block: Block) -> Array | float:
-        factors = self.multiplier(block)
-        return self.own_leftover(block) * (1.0 if factors is None else factors**2)
-
-
-def term_kinds() -> list[type[Term]]:
-    kinds = Plain.registry.values()
-    return [kind for kind in kinds if issubclass(kind, Term) and hasattr(kind, "call")]
 
 
 def read_points(at: Any, name: str, zone: str | None = None) -> Array:

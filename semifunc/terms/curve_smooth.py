@@ -17,9 +17,9 @@ from semifunc.formula.reader import Block
 from semifunc.kernels.functions import Matern, squared_distances
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis, typical_distance
 from semifunc.linalg import Banded, row_squares, transpose_times
-from semifunc.state import Array
+from semifunc.state import Array, stored
 from semifunc.terms import options
-from semifunc.terms.base import Component, Plan, Settings, Training
+from semifunc.terms.base import Component, Settings, TermFit, TermSpec, Training
 from semifunc.terms.curve_term import CurveTerm, sample_curves
 
 INITIAL_LANDMARKS = 400
@@ -27,6 +27,7 @@ BUMP_WIDTH = 0.02
 """A standard deviation, as a share of the grid."""
 
 
+@stored("s of a curve", "basis learned_deriv gradient")
 @dataclass(eq=False, kw_only=True)
 class CurveSmoothTerm(CurveTerm):
     call: ClassVar[str] = "s"
@@ -38,26 +39,26 @@ class CurveSmoothTerm(CurveTerm):
     learned_deriv: int
     gradient: Array
     """The columns' derivative in the curve at each grid point, averaged over the sample."""
-    rank: int
+    rank: int = 0
 
     @classmethod
-    def learn(cls, plan: Plan, training: Training) -> CurveSmoothTerm:
-        grid, curves = sample_curves(plan, training)
-        learned_deriv, bandwidth = plan.get("learned_deriv", 0), plan.get("bandwidth")
+    def learn(cls, spec: TermSpec, training: Training) -> CurveSmoothTerm:
+        grid, curves = sample_curves(spec, training)
+        learned_deriv, bandwidth = spec.get("learned_deriv", 0), spec.get("bandwidth")
         coordinates, placed = _place(grid, curves, learned_deriv)
-        rank = plan.size(INITIAL_LANDMARKS, training.size)
+        rank = spec.size(INITIAL_LANDMARKS, training.size)
         basis = LandmarkBasis.on(
             Matern(bandwidth, order=3), coordinates, _representatives(placed, rank)
         )
         reach = np.sqrt(5 * squared_distances(placed, basis.landmarks)) / bandwidth
         nearness = (1 + reach) * np.exp(-reach) * (5 / 3 / bandwidth**2 / len(placed))
         pull = basis.landmarks.T * nearness.sum(axis=0) - placed.T @ nearness
-        deriv = plan.get("deriv", learned_deriv)
+        deriv = spec.get("deriv", learned_deriv)
         gradient = (pull * coordinates.spread[:, None]) @ basis.whitening
         return cls(
             grid=grid,
             description=f"matern, deriv {deriv}, bandwidth {bandwidth:.4g}",
-            deriv=plan.options.get("deriv", 0),
+            deriv=spec.options.get("deriv", 0),
             basis=basis,
             learned_deriv=learned_deriv,
             gradient=_in_the_curve(gradient, grid, learned_deriv) if learned_deriv else gradient,
@@ -65,11 +66,11 @@ class CurveSmoothTerm(CurveTerm):
         )
 
     @classmethod
-    def candidates(cls, plan: Plan, training: Training) -> list[Settings]:
-        if "bandwidth" in plan.options:
+    def candidates(cls, spec: TermSpec, training: Training) -> list[Settings]:
+        if "bandwidth" in spec.options:
             return []
-        grid, curves = sample_curves(plan, training)
-        orders = range(1 if "deriv" in plan.options else 1 + min(2, grid.highest_derivative()))
+        grid, curves = sample_curves(spec, training)
+        orders = range(1 if "deriv" in spec.options else 1 + min(2, grid.highest_derivative()))
         usual = [
             typical_distance(_representatives(_place(grid, curves, d)[1], 200)) for d in orders
         ]
@@ -91,14 +92,14 @@ class CurveSmoothTerm(CurveTerm):
         curves = block[self.inputs[0]]
         return (self._derivative @ curves.T).T if self.learned_deriv else curves
 
-    def own_raw(self, block: Block) -> Array:
+    def raw(self, block: Block) -> Array:
         return self.basis.raw(self._curves(block))
 
-    def own_value(self, block: Block, coefficients: Array) -> Array:
+    def value(self, block: Block, coefficients: Array) -> Array:
         return self.basis.values(self._curves(block), coefficients)
 
-    def own_leftover(self, block: Block) -> Array:
-        return self.basis.leftover(self._curves(block))
+    def omitted(self, block: Block) -> Array:
+        return self.basis.omitted(self._curves(block))
 
     def component(self, at: Any, deriv: int) -> Component:
         if deriv:
@@ -107,9 +108,9 @@ class CurveSmoothTerm(CurveTerm):
         columns = [np.interp(points, self.grid.points, column) for column in self.gradient.T]
         return Component(arguments, np.column_stack(columns), np.zeros(len(points)))
 
-    def larger_size(self, edf: Array, training: Training, residuals: Array) -> int | None:
-        crowded = self.rank < training.size and 2 * edf.sum() > self.rank
-        return 2 * self.rank if crowded else None
+    def refine(self, fit: TermFit) -> Settings:
+        crowded = self.rank < fit.spec.training.size and 2 * fit.edf.sum() > self.rank
+        return fit.spec.grown_to(2 * self.rank) if crowded else {}
 
 
 def _place(grid: Grid, curves: Array, deriv: int) -> tuple[Coordinates, Array]:

@@ -9,33 +9,28 @@ import numpy as np
 import pandas as pd
 
 from semifunc.data.axis import format_point
-from semifunc.data.gaps import observed_span
 from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError
 from semifunc.formula.reader import Block
-from semifunc.state import Array
-from semifunc.terms.base import Plan, Term, TermInfo, Training, read_points, show_points
+from semifunc.state import Array, stored
+from semifunc.terms.base import Term, TermInfo, TermSpec, Training, read_points, show_points
 
 
-def sample_curves(plan: Plan, training: Training) -> tuple[Grid, Array]:
-    key = plan.inputs[0]
+def sample_curves(spec: TermSpec, training: Training) -> tuple[Grid, Array]:
+    key = spec.inputs[0]
     return training.reader.curves[key].grid, training.block[key]
 
 
-def count_support(plan: Plan, training: Training) -> Array | None:
+def count_support(spec: TermSpec, training: Training) -> Array | None:
     """How many curves reach each point, if they count only where they were observed."""
-    key, sample = plan.inputs[0], training.survey.sample
-    if training.reader.curves[key].gaps != "outside" or sample is None:
-        return None
-    first, last = observed_span(~np.isnan(sample.values[key]))
-    counts = sample.copies * training.survey.count / sample.copies.sum()
-    if plan.level is not None:
-        counts = counts * (training.block[str(plan.by)] == plan.level)
-    size = sample.values[key].shape[1] + 1
-    changes = np.bincount(first, counts, size) - np.bincount(last + 1, counts, size)
-    return np.round(np.cumsum(changes)[:-1])
+    key, sample = spec.inputs[0], training.sample
+    counts = sample.copies * (training.survey.count / sample.copies.sum())
+    if spec.level is not None:
+        counts = counts * (training.block[str(spec.by)] == spec.level)
+    return training.treatments[key].gaps.support(sample.values[key], counts)
 
 
+@stored("curve term", "grid description deriv caveat support")
 @dataclass(eq=False, kw_only=True)
 class CurveTerm(Term):
     takes: ClassVar[str] = "curve"
@@ -76,6 +71,7 @@ class CurveTerm(Term):
         return points, pd.DataFrame({"t": show_points(points, self.grid.axis)})
 
 
+@stored("linear curve term", "offset weights")
 @dataclass(eq=False, kw_only=True)
 class LinearCurveTerm(CurveTerm):
     """Columns `(X - offset) @ weights`. The offset keeps cross-products accurate."""
@@ -84,18 +80,20 @@ class LinearCurveTerm(CurveTerm):
     weights: Array
 
     @staticmethod
-    def learn_offset(plan: Plan, curves: Array) -> Array:
-        centred = plan.absorbed and plan.get("centre", True)
+    def learn_offset(spec: TermSpec, curves: Array) -> Array:
+        centred = spec.has_intercept and spec.get("centre", True)
         return np.full(len(curves), centred / len(curves)) @ curves
 
-    def own_raw(self, block: Block) -> Array:
+    def raw(self, block: Block) -> Array:
         columns = block[self.inputs[0]] @ self.weights
         columns -= self.offset @ self.weights
         return columns
 
-    def own_value(self, block: Block, coefficients: Array) -> Array:
+    def value(self, block: Block, coefficients: Array) -> Array:
         weights = self.weights @ coefficients
         return block[self.inputs[0]] @ weights - self.offset @ weights
 
-    def shift(self, column_means: Array) -> Array:
+    @property
+    def shift(self) -> Array:
+        """What the columns lack of those of the curves as they are given."""
         return -self.offset @ self.weights

@@ -2,122 +2,172 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from semifunc.data.gaps import CurveSpace
-from semifunc.formula.reader import COUNT, Block, Reader
-from semifunc.linalg import Piece
-from semifunc.state import Array, Plain
-from semifunc.terms.base import Term
+from semifunc.errors import SemifuncError
+from semifunc.formula.reader import COUNT, Block, Reader, observed_key
+from semifunc.linalg import Piece, scale_rows
+from semifunc.state import Array, stored
+from semifunc.terms.base import MOST_COLUMNS, Term, TermSpec
 from semifunc.terms.parametric import Parametric
+from semifunc.transforms.treatment import Treatment
 
 MOST_DENSE_LEVELS = 200
 
 
-def complete_curves(block: Block, spaces: dict[str, CurveSpace]) -> Block:
-    """The block as terms see it."""
-    return {**block, **{key: space.complete(*block[key]) for key, space in spaces.items()}}
-
-
+@stored("effect", "term label by level intercept predictor start")
 @dataclass(eq=False)
-class Design(Plain):
-    """Coefficients are laid out as the parametric ones, then each term's.
+class Effect:
+    """A term in its place in a model: times any `by`, and with its own run of coefficients."""
 
-    The largest term of many levels comes last, because the solver keeps it as a diagonal block.
-    """
+    term: Term
+    label: str
+    by: str | None
+    level: int | None
+    intercept: Array | None
+    """The parametric coefficients that predict one on its rows, if there are any."""
+    predictor: int
+    start: int
+
+    @cached_property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + self.term.n_free + self.term.size)
+
+    @property
+    def free(self) -> slice:
+        return slice(self.start, self.start + self.term.n_free)
+
+    @property
+    def penalised(self) -> slice:
+        return slice(self.free.stop, self.columns.stop)
+
+    def multiplier(self, block: Block) -> Array | float:
+        if self.by is None:
+            return 1.0
+        return block[self.by] if self.level is None else (block[self.by] == self.level) * 1.0
+
+    def raw(self, block: Block) -> Piece:
+        raw = self.term.raw(block)
+        return raw if self.by is None else scale_rows(raw, np.asarray(self.multiplier(block)))
+
+    def value(self, block: Block, coefficients: Array) -> Array:
+        value = self.term.value(block, coefficients[self.columns])
+        return value if self.by is None else value * self.multiplier(block)
+
+
+@stored(
+    "design",
+    "reader treatments parametric offsets constant intercept_owner effects predictors n_shape"
+    " eliminated",
+)
+@dataclass(eq=False)
+class Design:
+    """The coefficients are, for each linear predictor, the parametric ones and then the effects';
+    then the family's shape; and last those of an effect whose levels the solver eliminates."""
 
     reader: Reader
-    spaces: dict[str, CurveSpace]
+    treatments: dict[str, Treatment]
     parametric: Parametric
-    terms: list[Term]
     offsets: list[str]
     constant: Array | None
     """Parametric coefficients that predict one."""
-    hosts: list[Array | None]
-    """For each term, the parametric coefficients that predict its `by` level, or one."""
     intercept_owner: int | None
     """The smooth that reports the constant, when the formula has no intercept."""
+    effects: list[Effect] = field(default_factory=list)
+    """In the formula's order, for one linear predictor after another."""
+    predictors: list[str] = field(default_factory=lambda: [""])
+    """What each linear predictor adds to labels."""
+    n_shape: int = 0
+    eliminated: int | None = None
+
+    def with_terms(self, specs: list[TermSpec], may_eliminate: bool) -> Design:
+        terms, eliminated = [spec.term for spec in specs], None
+        urges = [getattr(term, "urge_to_eliminate", 0) * may_eliminate for term in terms]
+        if max(urges, default=0) > MOST_DENSE_LEVELS:
+            eliminated = int(np.argmax(urges))
+        # By label, so that the formula's order cannot matter.
+        starts, stride = [0] * len(terms), len(self.parametric.names)
+        for number in sorted(set(range(len(terms))) - {eliminated}, key=lambda n: terms[n].label):
+            starts[number], stride = stride, stride + terms[number].n_free + terms[number].size
+        width = stride * len(self.predictors) + self.n_shape
+        if width > 1.5 * MOST_COLUMNS:
+            raise SemifuncError(
+                f"The model needs {width:,} columns; the limit is {1.5 * MOST_COLUMNS:,.0f}. "
+                "Lower rank=, or use fewer by= levels or re() terms."
+            )
+        if eliminated is not None:
+            starts[eliminated] = width
+        effects = [
+            Effect(s.term, s.label + suffix, s.by, s.level, s.intercept, k, k * stride + start)
+            for k, suffix in enumerate(self.predictors)
+            for s, start in zip(specs, starts)
+        ]
+        return replace(self, effects=effects, eliminated=eliminated)
 
     @cached_property
-    def is_random(self) -> Array:
-        """For each term, whether it is a random intercept."""
-        return np.array([term.takes == "group" for term in self.terms], bool)
+    def ordered(self) -> list[list[Effect]]:
+        """Each linear predictor's effects, in the order of their coefficients."""
+        effects = sorted(self.effects, key=lambda effect: (effect.start, effect.columns.stop))
+        return [[e for e in effects if e.predictor == k] for k in range(len(self.predictors))]
 
     @cached_property
-    def diagonal(self) -> int | None:
-        sizes = [term.size * (term.takes == "group") for term in self.terms]
-        return int(np.argmax(sizes)) if max(sizes, default=0) > MOST_DENSE_LEVELS else None
-
-    @cached_property
-    def order(self) -> list[int]:
-        """The terms' numbers in the order of their coefficients, whatever the formula's order."""
-        return sorted(
-            range(len(self.terms)), key=lambda n: (n == self.diagonal, self.terms[n].label)
-        )
-
-    @cached_property
-    def slices(self) -> list[slice]:
-        slices, start = [slice(0)] * len(self.terms), len(self.parametric.names)
-        for number in self.order:
-            stop = start + self.terms[number].n_free + self.terms[number].size
-            slices[number], start = slice(start, stop), stop
-        return slices
-
-    @cached_property
-    def width(self) -> int:
-        return max((part.stop for part in self.slices), default=len(self.parametric.names))
+    def stride(self) -> int:
+        """The number of dense columns of one linear predictor."""
+        dense = [e for n, e in enumerate(self.effects) if n != self.eliminated and not e.predictor]
+        return max((effect.columns.stop for effect in dense), default=len(self.parametric.names))
 
     @cached_property
     def dense_width(self) -> int:
-        return self.width if self.diagonal is None else self.slices[self.diagonal].start
+        return self.stride * len(self.predictors) + self.n_shape
 
     @cached_property
-    def groups(self) -> Array:
-        """For each dense column, the number of the term that penalises it, or -1."""
-        groups = np.full(self.width, -1)
-        for number, (term, part) in enumerate(zip(self.terms, self.slices)):
-            groups[part.start + term.n_free : part.stop] = number
-        return groups[: self.dense_width]
+    def width(self) -> int:
+        return max([self.dense_width, *(effect.columns.stop for effect in self.effects)])
 
     @cached_property
-    def free_by_priority(self) -> Array:
-        """The free columns. Of aliased ones the constant is kept first, then the terms' own."""
-        free = np.flatnonzero(self.groups < 0)
-        ordinary = free < len(self.parametric.names)
-        if self.constant is not None:
-            ordinary[: len(self.constant)] &= self.constant == 0
-        return np.concatenate([free[~ordinary], free[ordinary]])
+    def is_intercept(self) -> Array:
+        """For each parametric column, whether it helps to carry some effect's constant."""
+        ones = [self.constant, *(effect.intercept for effect in self.effects)]
+        carrying = [np.abs(one) > 1e-9 for one in ones if one is not None]
+        return np.any([np.zeros(len(self.parametric.names), bool), *carrying], axis=0)
 
     @property
-    def block_rows(self) -> int:
-        """A floor on the rows of a block, so that adding up its level sums stays cheap."""
-        return 0 if self.diagonal is None else min(2 * self.terms[self.diagonal].size, 32_768)
+    def shape_columns(self) -> slice:
+        return slice(self.dense_width - self.n_shape, self.dense_width)
 
-    def prepare(self, block: Block) -> Block:
-        return complete_curves(block, self.spaces)
+    def parametric_columns(self, predictor: int) -> slice:
+        return slice(predictor * self.stride, predictor * self.stride + len(self.parametric.names))
+
+    def treat(self, block: Block) -> Block:
+        """The block as terms see it."""
+        treated = dict(block)
+        for key, treatment in self.treatments.items():
+            treated[key], treated[observed_key(key)] = treatment.apply(*block[key]), block[key]
+        return treated
 
     def offset(self, block: Block) -> Array | float:
         return sum((block[key] for key in self.offsets), 0.0)
 
     def pieces(self, block: Block) -> list[Piece]:
-        """The raw columns, in the order of the coefficients."""
+        """The raw columns, which all linear predictors share, in the order of the coefficients."""
         parametric = self.parametric.columns(block, block[COUNT])
-        return [parametric, *(self.terms[number].raw(block) for number in self.order)]
+        return [parametric, *(effect.raw(block) for effect in self.ordered[0])]
 
-    def collapse(self, coefficients: Array) -> list[Array]:
+    def expand(self, coefficients: Array, predictor: int = 0) -> list[Array]:
         """The coefficients of each piece."""
-        own = [self.terms[n].collapse(coefficients[self.slices[n]]) for n in self.order]
-        return [coefficients[: len(self.parametric.names)], *own]
+        own = [e.term.expand(coefficients[e.columns]) for e in self.ordered[predictor]]
+        return [coefficients[self.parametric_columns(predictor)], *own]
 
     def predictor(self, block: Block, coefficients: Array) -> Array:
-        """The linear predictor."""
-        total = (
-            self.parametric.columns(block, block[COUNT])
-            @ coefficients[: len(self.parametric.names)]
-        )
-        for term, part in zip(self.terms, self.slices):
-            total += term.value(block, coefficients[part])
-        return total + self.offset(block) if self.offsets else total
+        """The linear predictor; a column for each, if there are several."""
+        columns, totals = self.parametric.columns(block, block[COUNT]), []
+        for number, effects in enumerate(self.ordered):
+            totals.append(columns @ coefficients[self.parametric_columns(number)])
+            for effect in effects:
+                totals[-1] += effect.value(block, coefficients)
+            if self.offsets:
+                totals[-1] += self.offset(block)
+        return totals[0] if len(totals) == 1 else np.column_stack(totals)

@@ -16,9 +16,9 @@ from semifunc.kernels.bspline import place_knots
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis
 from semifunc.kernels.spline import SplineBasis
 from semifunc.linalg import cosines, row_squares
-from semifunc.state import Array
+from semifunc.state import Array, stored
 from semifunc.terms import kernel_choice, options
-from semifunc.terms.base import Component, Plan, Settings, Training
+from semifunc.terms.base import Component, Settings, TermFit, TermSpec, Training
 from semifunc.terms.curve_term import LinearCurveTerm, count_support, sample_curves
 from semifunc.terms.reduction import Integrals, Reduction, count_unseen, polynomials, sketch
 
@@ -28,6 +28,7 @@ ADAPTIVE_KNOTS = 120
 SPARE_DIRECTIONS = 24
 
 
+@stored("f", "basis reduction unseen")
 @dataclass(eq=False, kw_only=True)
 class FunctionalTerm(LinearCurveTerm):
     call: ClassVar[str] = "f"
@@ -39,15 +40,15 @@ class FunctionalTerm(LinearCurveTerm):
     """The number of polynomials that the curves say nothing about, and that β is free of."""
 
     @classmethod
-    def learn(cls, plan: Plan, training: Training) -> FunctionalTerm:
-        grid, curves = sample_curves(plan, training)
-        offset = cls.learn_offset(plan, curves)
-        kernel = kernel_choice.kernel_name(plan)
-        basis = _basis(plan, grid, kernel)
+    def learn(cls, spec: TermSpec, training: Training) -> FunctionalTerm:
+        grid, curves = sample_curves(spec, training)
+        offset = cls.learn_offset(spec, curves)
+        kernel = kernel_choice.kernel_name(spec)
+        basis = _basis(spec, grid, kernel)
         full = min(len(grid.points), training.size, basis.size)
         initial = max(8 * training.count**0.1, min(len(grid.points) / 4, 240))
-        initial *= 3 if plan.get("order") == 1 else 1  # its spectrum decays slowly
-        rank = full if plan.is_probe else plan.size(initial, full, basis.n_free)
+        initial *= 3 if spec.get("order") == 1 else 1  # its spectrum decays slowly
+        rank = full if spec.is_probe else spec.size(initial, full, basis.n_free)
         sweeps = 1 if kernel == "spline" or rank == full else 2
         curves = sketch(curves, offset, max(6 * rank, 150))
         unseen = count_unseen(grid, curves)
@@ -57,33 +58,33 @@ class FunctionalTerm(LinearCurveTerm):
         found = int(reduction.directions.any(axis=0).sum())
         if training.is_partial and 0 < found < rank:
             # Faint cosines keep directions open for rare shapes that the sample lacks.
-            rank = rank if "size" in plan.chosen else min(rank, found + SPARE_DIRECTIONS)
+            rank = rank if "size" in spec.chosen else min(rank, found + SPARE_DIRECTIONS)
             faint = cosines(len(offset), 0, rank + 2).T * (1e-7 * np.abs(curves).mean())
             reduction = Reduction.of(np.vstack([curves, faint]), offset, integrals, rank, sweeps)
         return cls(
             grid=grid,
-            description=kernel_choice.describe_kernel(plan),
-            deriv=plan.get("deriv", 0),
+            description=kernel_choice.describe_kernel(spec),
+            deriv=spec.get("deriv", 0),
             offset=offset,
             weights=integrals.weights(reduction.loadings[:, min(unseen, basis.n_free) :]),
             basis=basis,
             reduction=reduction,
             unseen=unseen,
-            support=count_support(plan, training),
+            support=count_support(spec, training),
             caveat=f"{lacking} not identified, and removed" * bool(unseen),
             notes=[
-                f"The curves of {plan.label} all have the same sum, as after SNV, so the {lacking} "
+                f"The curves of {spec.label} all have the same sum, as after SNV, so the {lacking} "
                 "of β is not identified. β and its band are what remains without that part."
             ]
             * bool(unseen),
         )
 
     @classmethod
-    def candidates(cls, plan: Plan, training: Training) -> list[Settings]:
-        if not kernel_choice.is_untuned(plan):
+    def candidates(cls, spec: TermSpec, training: Training) -> list[Settings]:
+        if not kernel_choice.is_untuned(spec):
             return []
-        grid = sample_curves(plan, training)[0]
-        return kernel_choice.kernel_candidates(plan, _coordinates(plan, grid)(grid.points))
+        grid = sample_curves(spec, training)[0]
+        return kernel_choice.kernel_candidates(spec, _coordinates(spec, grid)(grid.points))
 
     @property
     def n_free(self) -> int:
@@ -97,7 +98,7 @@ class FunctionalTerm(LinearCurveTerm):
     def size(self) -> int:
         return self.reduction.directions.shape[1]
 
-    def own_leftover(self, block: Block) -> Array:
+    def omitted(self, block: Block) -> Array:
         curves = block[self.inputs[0]]
         if len(curves) < 2 * curves.shape[1]:
             return row_squares(self._left_out(curves - self.offset))
@@ -118,7 +119,7 @@ class FunctionalTerm(LinearCurveTerm):
 
     def component(self, at: Any, deriv: int) -> Component:
         points, arguments = self.arguments(at)
-        # On a long grid the leftover is smooth enough to interpolate, and dear to compute.
+        # On a long grid the omitted is smooth enough to interpolate, and dear to compute.
         nodes = (
             points if self.basis.size <= 1.25 * MOST_NODES else place_knots(self.grid.points, 200)
         )
@@ -129,19 +130,18 @@ class FunctionalTerm(LinearCurveTerm):
             features = features - polynomials(self.grid, nodes, self.unseen, deriv) @ parts
             parts = parts @ self._loadings
             columns = columns - polynomials(self.grid, points, self.unseen, deriv) @ parts
-        leftover = row_squares(self.reduction.left_out(features))
+        omitted = row_squares(self.reduction.left_out(features))
         if nodes is not points:
-            leftover = np.interp(points, nodes, leftover, period=self.grid.period)
-        return Component(arguments, columns, leftover)
+            omitted = np.interp(points, nodes, omitted, period=self.grid.period)
+        return Component(arguments, columns, omitted)
 
-    def larger_size(self, edf: Array, training: Training, residuals: Array) -> int | None:
-        if self.is_probe or self.reduction.is_complete or edf[-1 - self.size // 4 :].mean() < 0.02:
-            return None
-        return 2 * self.size
+    def refine(self, fit: TermFit) -> Settings:
+        weakest = fit.edf[-1 - self.size // 4 :].mean()
+        if fit.spec.is_probe or self.reduction.is_complete or weakest < 0.02:
+            return {}
+        return fit.spec.grown_to(2 * self.size)
 
-    def local_prior(self) -> LocalPrior | None:
-        if not self.is_probe:
-            return None
+    def local_prior(self) -> LocalPrior:
         assert isinstance(self.basis, SmoothAndRough)
         spline, count = replace(self.basis.smooth, scales=None), len(self.basis.rough_scales)
         nodes, seen = self.basis.nodes[:count], self.reduction.directions[spline.size :]
@@ -150,8 +150,8 @@ class FunctionalTerm(LinearCurveTerm):
         return LocalPrior(np.vstack([bends, seen]).T, profiles)
 
 
-def _coordinates(plan: Plan, grid: Grid) -> Coordinates:
-    if kernel_choice.kernel_name(plan) == "polynomial":
+def _coordinates(spec: TermSpec, grid: Grid) -> Coordinates:
+    if kernel_choice.kernel_name(spec) == "polynomial":
         return Coordinates(grid.points[:1], np.ptp(grid.points, keepdims=True))
     return Coordinates(np.zeros(1), np.ones(1), grid.period)
 
@@ -162,16 +162,16 @@ def _spline_on(points: bytes, order: int, period: float | None) -> SplineBasis:
     return SplineBasis.on(np.frombuffer(points), order, period)
 
 
-def _basis(plan: Plan, grid: Grid, kernel: str) -> Basis:
-    order = plan.get("order", 2)
+def _basis(spec: TermSpec, grid: Grid, kernel: str) -> Basis:
+    order = spec.get("order", 2)
     if kernel == "spline":
         return _spline_on(grid.points.tobytes(), order, grid.period)
     nodes = place_knots(grid.points, MOST_NODES)
     if kernel != "adaptive":
-        coordinates = _coordinates(plan, grid)
-        return LandmarkBasis.on(kernel_choice.make_kernel(plan), coordinates, coordinates(nodes))
+        coordinates = _coordinates(spec, grid)
+        return LandmarkBasis.on(kernel_choice.make_kernel(spec), coordinates, coordinates(nodes))
     spline = SplineBasis.on(place_knots(grid.points, ADAPTIVE_KNOTS), order, grid.period)
     nodes = SplineBasis.on(nodes, 1, grid.period).knots
     probe = np.append(np.zeros(spline.size), np.ones(len(nodes) - spline.periodic))
-    bends, values = np.split(plan.get("scales", probe), [spline.size])
+    bends, values = np.split(spec.get("scales", probe), [spline.size])
     return SmoothAndRough(replace(spline, scales=bends), nodes, values)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from semifunc.data.gaps import GAP_RULES
 from semifunc.errors import SemifuncError, check_choice
 from semifunc.state import Function
+from semifunc.transforms.gaps import GapRule
 
 Check = Callable[[str, Any], Any]
 KERNELS = ("spline", "gaussian", "matern", "polynomial", "adaptive")
@@ -80,7 +80,7 @@ CURVE: dict[str, Check] = {
     "grid": anything,
     "domain": anything,
     "deriv": whole(0, 4),
-    "gaps": one_of(*GAP_RULES),
+    "gaps": one_of(*GapRule.kinds),
 }
 PENALISED: dict[str, Check] = {"lam": multiplier, "rank": rank, "by": anything}
 KERNEL: dict[str, Check] = {

@@ -12,8 +12,9 @@ import patsy
 from semifunc.errors import SemifuncError
 from semifunc.formula.reader import Block, Reader
 from semifunc.formula.scalars import ScalarVariable
-from semifunc.state import Array, Plain
-from semifunc.terms.base import MOST_COLUMNS, Training
+from semifunc.formula.stateful import MOST_PARAMETRIC_COLUMNS
+from semifunc.state import Array, stored
+from semifunc.terms.base import Training
 
 
 class _Prototype:
@@ -36,8 +37,9 @@ class _Prototype:
         return np.zeros((1, self.variable.width or 1))
 
 
+@stored("product", "label keys contrasts start stop")
 @dataclass(eq=False)
-class Product(Plain):
+class Product:
     """Columns that multiply one column from each factor, the first factor varying fastest."""
 
     label: str
@@ -58,8 +60,9 @@ class Product(Plain):
         )
 
 
+@stored("parametric", "names products centres scales")
 @dataclass(eq=False)
-class Parametric(Plain):
+class Parametric:
     """The fitted columns are `(columns - centres) / scales`."""
 
     names: list[str]
@@ -90,6 +93,8 @@ class Parametric(Plain):
         return columns
 
     def columns(self, block: Block, count: int) -> Array:
+        if len(self.names) == self.has_intercept:
+            return np.ones((count, len(self.names)))
         return (self.plain_columns(block, count) - self.centres) / self.scales
 
     def to_plain(self) -> Array:
@@ -133,6 +138,8 @@ class Parametric(Plain):
 def _code(
     terms: list[tuple[str, ...]], reader: Reader, rows: int
 ) -> tuple[list[str], list[Product]]:
+    if terms == [()]:  # the commonest case, which is not worth patsy's time
+        return ["Intercept"], [Product("Intercept", [], [], 0, 1)]
     factors = {key: _Prototype(key, reader.scalars[key]) for keys in terms for key in keys}
     for keys in terms:
         _check_size([reader.scalars[key] for key in keys], rows)
@@ -164,8 +171,8 @@ def _check_size(variables: list[ScalarVariable], rows: int) -> None:
                 f"identifier out, convert numbers with pd.to_numeric, or use re({variable.name})."
             )
     columns = np.prod([float(len(v.levels) or v.width or 1) for v in variables])
-    if columns > MOST_COLUMNS / 3:
+    if columns > MOST_PARAMETRIC_COLUMNS:
         raise SemifuncError(
-            f"{label} needs {columns:,.0f} columns; the limit for a term is {MOST_COLUMNS // 3:,}. "
-            "For a factor with many levels, use re()."
+            f"{label} needs {columns:,.0f} columns; the limit for a term is "
+            f"{MOST_PARAMETRIC_COLUMNS:,}. For a factor with many levels, use re()."
         )

@@ -15,10 +15,10 @@ import numpy as np
 from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError
 from semifunc.kernels.series import Tabulated, Trigonometric, wavelets
-from semifunc.linalg import invert_lower, orthonormal, principal_axes
-from semifunc.state import Array
+from semifunc.linalg import gram_root, invert_lower, orthonormal, principal_axes, row_squares
+from semifunc.state import Array, stored
 from semifunc.terms import options
-from semifunc.terms.base import Component, Plan, Settings, Training
+from semifunc.terms.base import Component, Settings, TermSpec, Training
 from semifunc.terms.curve_term import LinearCurveTerm, count_support, sample_curves
 
 MOST_CHOSEN_DIM = 150
@@ -26,6 +26,7 @@ CONDITION_LIMIT = 1e14
 """The default threshold, times the curves' total variance."""
 
 
+@stored("proj", "functions triangle truncation")
 @dataclass(eq=False, kw_only=True)
 class ProjectionTerm(LinearCurveTerm):
     call: ClassVar[str] = "proj"
@@ -37,26 +38,27 @@ class ProjectionTerm(LinearCurveTerm):
         "threshold": options.positive,
         "period": options.positive,
     }
-    nested: ClassVar[bool] = True
 
     functions: Trigonometric | Tabulated
     triangle: Array
     """Scores are `columns @ triangle`, so leading columns span leading scores."""
-    total_variance: float
+    total_variance: float = 0.0
+    truncation: Array | None = None
+    """The root of the second moment of what the dimension leaves out, in all of `functions`."""
 
     @classmethod
-    def learn(cls, plan: Plan, training: Training) -> ProjectionTerm:
-        grid, curves = sample_curves(plan, training)
-        offset = cls.learn_offset(plan, curves)
+    def learn(cls, spec: TermSpec, training: Training) -> ProjectionTerm:
+        grid, curves = sample_curves(spec, training)
+        offset = cls.learn_offset(spec, curves)
         curves = curves - offset
-        basis = plan.get("basis", "fourier")
-        if "wavelet" in plan.options and basis != "wavelet":
+        basis = spec.get("basis", "fourier")
+        if "wavelet" in spec.options and basis != "wavelet":
             raise SemifuncError('wavelet= goes with basis="wavelet".')
         widest = min(len(grid.points), max(training.size // 2, 1), MOST_CHOSEN_DIM)
-        count = plan.chosen.get("size", plan.get("dim", widest))
-        functions = plan.get("functions") or _functions(plan, grid, curves, count)
+        count = spec.chosen.get("size", spec.get("dim", widest))
+        functions = spec.get("functions") or _functions(spec, grid, curves, count)
         weights = grid.weights[:, None] * functions(grid.points)
-        if basis != "pca" or "size" in plan.chosen:
+        if basis != "pca" or "size" in spec.chosen:
             weights = weights[:, :count]
         total_variance = float(curves.var(axis=0) @ grid.weights)
         triangle = np.zeros((0, 0))
@@ -67,22 +69,23 @@ class ProjectionTerm(LinearCurveTerm):
             triangle = triangle[:usable, :usable]
         return cls(
             grid=grid,
-            description=f"{basis}, dim {plan.get('dim', len(triangle))}",
-            deriv=plan.get("deriv", 0),
+            description=f"{basis}, dim {spec.get('dim', len(triangle))}",
+            deriv=spec.get("deriv", 0),
             offset=offset,
             weights=weights[:, : len(triangle)] @ invert_lower(triangle.T).T,
             functions=functions,
             triangle=triangle,
             total_variance=total_variance,
-            notes=plan.get("notes", []),
-            support=count_support(plan, training),
+            notes=spec.get("notes", []),
+            support=count_support(spec, training),
+            truncation=spec.get("truncation"),
         )
 
-    def admit(self, plan: Plan, covariance: Array) -> Settings:
+    def admit(self, spec: TermSpec, covariance: Array) -> Settings:
         values, vectors = np.linalg.eigh(covariance)
         root = (vectors * np.sqrt(np.maximum(values, 0))).T @ self.triangle
-        settings: Settings = {}
-        if plan.get("basis") == "pca" and len(root):  # from the sample's components to the data's
+        settings: Settings = {"functions": self.functions}
+        if spec.get("basis") == "pca" and len(root):  # from the sample's components to the data's
             assert isinstance(self.functions, Tabulated)
             axes = np.linalg.svd(root)[2].T
             table = self.functions.table[:, : len(axes)] @ axes
@@ -92,8 +95,8 @@ class ProjectionTerm(LinearCurveTerm):
             smallest = np.linalg.svd(root[:, :dim], compute_uv=False)[-1] if dim <= len(root) else 0
             return smallest**-2.0 if smallest**2 * CONDITION_LIMIT > self.total_variance else np.inf
 
-        threshold = min(plan.get("threshold", np.inf), np.finfo(float).max)
-        dim = plan.get("dim")
+        threshold = min(spec.get("threshold", np.inf), np.finfo(float).max)
+        dim = spec.get("dim")
         if dim is None:
             dim = max(1, bisect_right(range(1, len(root) + 1), threshold, key=inverse_norm))
         norm = inverse_norm(dim)
@@ -105,7 +108,7 @@ class ProjectionTerm(LinearCurveTerm):
             else "it is singular, which is above any threshold"
         )
         note = (
-            f"{plan.label} is exactly zero: with dim={dim}, the scores' covariance fails; {reason}."
+            f"{spec.label} is exactly zero: with dim={dim}, the scores' covariance fails; {reason}."
         )
         return {**settings, "size": 0, "notes": [note]}
 
@@ -119,15 +122,34 @@ class ProjectionTerm(LinearCurveTerm):
 
     def component(self, at: Any, deriv: int) -> Component:
         points, arguments = self.arguments(at)
-        columns = self.functions(points, deriv)[:, : self.n_free] @ invert_lower(self.triangle.T).T
-        return Component(arguments, columns, np.zeros(len(points)))
+        functions, root = self.functions(points, deriv), self.truncation
+        columns = functions[:, : self.n_free] @ invert_lower(self.triangle.T).T
+        omitted = 0 * points if root is None else row_squares(functions[:, : len(root)] @ root)
+        return Component(arguments, columns, omitted)
+
+    def truncated(self, gram: Array, cross: Array, dim: int) -> Settings:
+        """The settings for keeping `dim` columns, given their problem at a scale of one.
+
+        The coefficients left out get the prior that the j-th has a variance of `A / j²`, with `A`
+        from those kept. Bands then include how far β would move if they were fitted too.
+        """
+        gram, cross = self.triangle.T @ gram @ self.triangle, self.triangle.T @ cross
+        order, kept = np.arange(1.0, len(cross) + 1), np.zeros(len(cross))
+        inverse = np.linalg.pinv(gram[:dim, :dim], hermitian=True)
+        kept[:dim] = inverse @ cross[:dim]
+        size = np.mean(order[:dim] ** 2 * (kept[:dim] ** 2 + inverse.diagonal()))
+        wider = np.linalg.pinv(gram + np.diag(order**2 * (order > dim) / size), hermitian=True)
+        moved = wider @ cross - kept
+        wider[:dim, :dim] -= inverse
+        root = gram_root(wider + np.outer(moved, moved), 1e-8)[0]
+        return {"size": dim, "dim": dim, "truncation": root}
 
 
-def _functions(plan: Plan, grid: Grid, curves: Array, count: int) -> Trigonometric | Tabulated:
-    basis, count = plan.get("basis", "fourier"), max(count, 1)
+def _functions(spec: TermSpec, grid: Grid, curves: Array, count: int) -> Trigonometric | Tabulated:
+    basis, count = spec.get("basis", "fourier"), max(count, 1)
     origin, length = float(grid.points[0]), grid.period or float(np.ptp(grid.points))
     if basis == "wavelet":
-        return wavelets(plan.get("wavelet", "db4"), origin, length, count)
+        return wavelets(spec.get("wavelet", "db4"), origin, length, count)
     if basis != "pca":
         return Trigonometric(origin, length, count, cosines_only=basis == "cosine")
     roots = np.sqrt(np.maximum(grid.weights, 1e-300))

@@ -13,24 +13,27 @@ from semifunc.formula.expression import quoted_name
 from semifunc.formula.levels import Levels
 from semifunc.formula.reader import Block
 from semifunc.linalg import Banded
-from semifunc.state import Array
+from semifunc.state import Array, stored
 from semifunc.terms import options
-from semifunc.terms.base import Component, Plan, Term, TermInfo, Training
+from semifunc.terms.base import Component, Term, TermInfo, TermSpec, Training
 
 
+@stored("re", "name levels")
 @dataclass(eq=False, kw_only=True)
 class RandomTerm(Term):
     call: ClassVar[str] = "re"
     takes: ClassVar[str] = "group"
     accepts: ClassVar = {"lam": options.multiplier}
 
+    is_random: ClassVar[bool] = True
+
     name: str
     levels: list[Any]
 
     @classmethod
-    def learn(cls, plan: Plan, training: Training) -> RandomTerm:
-        variable = training.reader.scalars[plan.inputs[0]]
-        if len(variable.levels) == training.survey.count and "lam" not in plan.options:
+    def learn(cls, spec: TermSpec, training: Training) -> RandomTerm:
+        variable = training.reader.scalars[spec.inputs[0]]
+        if len(variable.levels) == training.survey.count and "lam" not in spec.options:
             raise SemifuncError(
                 f"Every row has its own level of {variable.name}, so its random intercepts cannot "
                 "be told from the noise. Leave the term out."
@@ -45,10 +48,15 @@ class RandomTerm(Term):
     def size(self) -> int:
         return len(self.levels)
 
-    def own_raw(self, block: Block) -> Banded:
+    @property
+    def urge_to_eliminate(self) -> float:
+        """Of the terms whose columns are indicators, the solver eliminates the one most urged."""
+        return self.size
+
+    def raw(self, block: Block) -> Banded:
         return self._indicators(block[self.inputs[0]])
 
-    def own_leftover(self, block: Block) -> Array:
+    def omitted(self, block: Block) -> Array:
         return (block[self.inputs[0]] < 0) * 1.0
 
     def _indicators(self, codes: Array) -> Banded:

@@ -18,7 +18,7 @@ from scipy.linalg import lapack
 from semifunc.data.grid import Grid
 from semifunc.kernels.basis import Basis
 from semifunc.linalg import Banded, cosines, orthonormal, row_squares, scale_rows, transpose_times
-from semifunc.state import Array, Plain
+from semifunc.state import Array, stored
 
 
 class Integrals:
@@ -64,6 +64,8 @@ def count_unseen(grid: Grid, centred: Array) -> int:
     """
     curves = centred[:64]
     size = np.sqrt(row_squares(curves.T).max() / len(curves))
+    if np.abs(curves.sum(axis=1)).mean() > 2 * size:
+        return 0
     for count in range(min(1 if grid.period else 4, len(grid.points) - 2)):
         shape = (
             polynomials(grid, grid.points, count + 1)[:, -1] if count else np.ones(len(curves.T))
@@ -75,14 +77,15 @@ def count_unseen(grid: Grid, centred: Array) -> int:
     return max(min(1 if grid.period else 4, len(grid.points) - 2), 0)
 
 
+@stored("reduction", "free_scales overlap directions")
 @dataclass(eq=False)
-class Reduction(Plain):
+class Reduction:
     """Columns: `free * free_scales`, then `(whitened - free @ overlap) @ directions`."""
 
     free_scales: Array
     overlap: Array
     directions: Array
-    is_complete: bool
+    is_complete: bool = True
 
     @classmethod
     def of(

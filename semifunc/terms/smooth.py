@@ -21,14 +21,15 @@ from semifunc.kernels.bspline import place_knots
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis, spread_landmarks
 from semifunc.kernels.spline import SplineBasis
 from semifunc.linalg import Piece
-from semifunc.state import Array
+from semifunc.state import Array, stored
 from semifunc.terms import kernel_choice, options
 from semifunc.terms.base import (
     Component,
-    Plan,
     Settings,
     Term,
+    TermFit,
     TermInfo,
+    TermSpec,
     Training,
     read_points,
     show_points,
@@ -39,6 +40,7 @@ MOST_DEFAULT_LANDMARKS = 1_024
 RUG_BINS = 40
 
 
+@stored("s", "basis description names axes zones ranges points middle period rank has_intercept")
 @dataclass(eq=False, kw_only=True)
 class SmoothTerm(Term):
     call: ClassVar[str] = "s"
@@ -56,85 +58,85 @@ class SmoothTerm(Term):
     middle: Array | None = None
     period: float | None
     rank: int
-    can_grow: bool
-    zones: list[str | None] | None = None
+    zones: list[str | None]
+    has_intercept: bool
+    """Whether parametric columns carry the constant, which the term then leaves out."""
+    can_grow: bool = False
 
     @classmethod
-    def learn(cls, plan: Plan, training: Training) -> SmoothTerm:
-        scalars = _Scalars.of(plan, training)
+    def learn(cls, spec: TermSpec, training: Training) -> SmoothTerm:
+        scalars = _Scalars.of(spec, training)
         points, ranges = scalars.narrowed, scalars.ranges
-        kernel, period = kernel_choice.kernel_name(plan), plan.get("period")
-        if len(plan.inputs) > 1 and (
-            period or kernel == "adaptive" or (kernel == "spline" and plan.get("order", 2) != 2)
+        kernel, period = kernel_choice.kernel_name(spec), spec.get("period")
+        if len(spec.inputs) > 1 and (
+            period or kernel == "adaptive" or (kernel == "spline" and spec.get("order", 2) != 2)
         ):
             raise SemifuncError(
                 'period=, order= and kernel="adaptive" need a smooth of one scalar.'
             )
         knot_count = min(max(8 * training.count**0.265, 42), 320)
-        if plan.get("order") == 1:  # its spectrum decays slowly, so far more knots matter
+        if spec.get("order") == 1:  # its spectrum decays slowly, so far more knots matter
             knot_count = min(5 * knot_count, 800)
         covering = _covering(points, ranges) if training.is_partial else points
         basis: Basis
-        if len(plan.inputs) == 1 and kernel in ("spline", "adaptive"):
-            if plan.get("standardize"):
+        if len(spec.inputs) == 1 and kernel in ("spline", "adaptive"):
+            if spec.get("standardize"):
                 raise SemifuncError("standardize=True has no meaning for a spline of one scalar.")
-            order = plan.get("order", 2)
+            order = spec.get("order", 2)
             values = np.append(covering, ranges)
             distinct = np.unique(values % period if period else values)
             full = len(distinct)
-            rank = plan.size(knot_count, full, 2 * order - 2)
+            rank = spec.size(knot_count, full, 2 * order - 2)
             spline = SplineBasis.on(place_knots(distinct, max(rank, 2)), order, period)
-            basis = replace(spline, scales=plan.get("scales"))
+            basis = replace(spline, scales=spec.get("scales"))
         else:
-            coordinates = scalars.coordinates(plan)
+            coordinates = scalars.coordinates(spec)
             placed = np.unique(coordinates(covering), axis=0)
             full = len(placed)
             initial = (
-                1.5 * knot_count if len(plan.inputs) == 1 else 256 if training.count < 5000 else 200
+                1.5 * knot_count if len(spec.inputs) == 1 else 256 if training.count < 5000 else 200
             )
-            rank = plan.size(initial, full)
+            rank = spec.size(initial, full)
             basis = LandmarkBasis.on(
-                kernel_choice.make_kernel(plan), coordinates, spread_landmarks(placed, rank)
+                kernel_choice.make_kernel(spec), coordinates, spread_landmarks(placed, rank)
             )
-        variables = [training.reader.scalars[key] for key in plan.inputs]
+        variables = [training.reader.scalars[key] for key in spec.inputs]
         shown, notes = ~scalars.is_far, []
         if scalars.bridges is not None:
             ranges = np.column_stack([points[shown].min(axis=0), points[shown].max(axis=0)])
-            notes = [scalars.describe_far(plan, training)]
-        if plan.level is not None and (own := training.block[str(plan.by)] == plan.level).any():
+            notes = [scalars.describe_far(spec, training)]
+        if spec.level is not None and (own := training.block[str(spec.by)] == spec.level).any():
             shown = shown & own if (shown & own).any() else shown
         return cls(
             basis=basis if scalars.bridges is None else BridgedBasis(basis, scalars.bridges),
             zones=[variable.zone for variable in variables],
             notes=notes,
-            description=kernel_choice.describe_kernel(plan),
+            has_intercept=spec.has_intercept,
+            n_steps=0 if scalars.bridges is None else len(scalars.bridges.ends),
+            description=kernel_choice.describe_kernel(spec),
             names=[quoted_name(variable.name) or variable.name for variable in variables],
             axes=[variable.axis for variable in variables],
             ranges=ranges,
             points=points[shown],
             period=period,
             rank=rank,
-            can_grow=rank < min(full, _most(basis)) and plan.get("scales") is None,
+            can_grow=rank < min(full, _most(basis)) and spec.get("scales") is None,
         )
 
     @classmethod
-    def candidates(cls, plan: Plan, training: Training) -> list[Settings]:
-        if not kernel_choice.is_untuned(plan):
+    def candidates(cls, spec: TermSpec, training: Training) -> list[Settings]:
+        if not kernel_choice.is_untuned(spec):
             return []
-        scalars = _Scalars.of(plan, training)
-        return kernel_choice.kernel_candidates(plan, scalars.coordinates(plan)(scalars.narrowed))
+        scalars = _Scalars.of(spec, training)
+        return kernel_choice.kernel_candidates(spec, scalars.coordinates(spec)(scalars.narrowed))
 
     @property
     def _inner(self) -> Basis:
         return getattr(self.basis, "inner", self.basis)
 
     @property
-    def n_steps(self) -> int:
-        return self.basis.n_free - self._inner.n_free
-
-    @property
     def _skipped(self) -> int:
-        return int(self.absorbed and self.basis.has_constant)
+        return int(self.has_intercept and self.basis.has_constant)
 
     @property
     def n_free(self) -> int:
@@ -144,20 +146,20 @@ class SmoothTerm(Term):
     def size(self) -> int:
         return self.basis.size
 
-    def own_raw(self, block: Block) -> Piece:
+    def raw(self, block: Block) -> Piece:
         return self.basis.raw(_stack(block, self.inputs))
 
-    def lift(self, raw_rows: Array) -> Array:
+    def project(self, raw_rows: Array) -> Array:
         return self.basis.project(raw_rows)[self._skipped :]
 
-    def collapse(self, coefficients: Array) -> Array:
+    def expand(self, coefficients: Array) -> Array:
         return self.basis.expand(self._padded(coefficients)).reshape(-1, *coefficients.shape[1:])
 
-    def own_value(self, block: Block, coefficients: Array) -> Array:
+    def value(self, block: Block, coefficients: Array) -> Array:
         return self.basis.values(_stack(block, self.inputs), self._padded(coefficients))[:, 0]
 
-    def own_leftover(self, block: Block) -> Array:
-        return self.basis.leftover(_stack(block, self.inputs))
+    def omitted(self, block: Block) -> Array:
+        return self.basis.omitted(_stack(block, self.inputs))
 
     def _padded(self, coefficients: Array) -> Array:
         columns = coefficients[:, None] if coefficients.ndim == 1 else coefficients
@@ -172,12 +174,11 @@ class SmoothTerm(Term):
         elif several and not (isinstance(at, pd.DataFrame) and set(self.names) <= set(at.columns)):
             raise SemifuncError(f"at= must be a DataFrame with the columns {self.names}.")
         else:
-            zones = self.zones or ["UTC"] * len(self.names)
-            points = np.column_stack([read_points(at, *axis) for axis in zip(self.names, zones)])
+            points = np.column_stack([read_points(at, *on) for on in zip(self.names, self.zones)])
         shown = {n: show_points(v, axis) for n, v, axis in zip(self.names, points.T, self.axes)}
         columns = self.basis.features(points, deriv)[:, self._skipped :]
-        leftover = self.basis.leftover(points) * (deriv == 0)
-        return Component(pd.DataFrame(shown), columns, leftover, is_contribution=deriv == 0)
+        omitted = self.basis.omitted(points) * (deriv == 0)
+        return Component(pd.DataFrame(shown), columns, omitted, is_contribution=deriv == 0)
 
     def _mesh(self) -> Array:
         """A line, a square, or a line along each scalar through the others' medians."""
@@ -221,9 +222,10 @@ class SmoothTerm(Term):
                 )
         return found
 
-    def larger_size(self, edf: Array, training: Training, residuals: Array) -> int | None:
+    def refine(self, fit: TermFit) -> Settings:
         if not self.can_grow:
-            return None
+            return {}
+        edf, training, residuals = fit.edf, fit.spec.training, fit.residuals
         if len(self.names) > 1:
             # A surface's spectrum decays slowly, but each landmark costs a column on every row.
             headroom = np.clip(8 * np.sqrt(1000 / training.count), 1.5, 8)
@@ -233,7 +235,7 @@ class SmoothTerm(Term):
             needed = headroom * edf.sum() > self.rank or self._misses_pattern(training, residuals)
         unused = self._inner.n_free + self.size < self.rank - 2  # the kernel has no more directions
         larger = 2 * self.rank if 2.5 * self.rank < _most(self._inner) else _most(self._inner)
-        return larger if needed and not unused else None
+        return fit.spec.grown_to(larger) if needed and not unused else {}
 
     def _misses_pattern(self, training: Training, residuals: Array) -> bool:
         """Whether neighbours' residuals agree: a wave too fine for the basis leaves the edf low."""
@@ -243,16 +245,11 @@ class SmoothTerm(Term):
         values, place = np.unique(
             values % self.period if self.period else values, return_inverse=True
         )
-        factors = self.multiplier(training.block)
-        sums = np.bincount(
-            place, residuals if factors is None else residuals * factors, len(values)
-        )
+        sums = np.bincount(place, residuals, len(values))
         products = sums[1:] * sums[:-1]
         return bool(products.sum() > 3.5 * np.sqrt(products @ products))
 
-    def local_prior(self) -> LocalPrior | None:
-        if not self.is_probe:
-            return None
+    def local_prior(self) -> LocalPrior:
         assert isinstance(self._inner, SplineBasis)
         return LocalPrior(np.eye(self.size), [VarianceProfile.for_bends(self._inner.locations)])
 
@@ -287,35 +284,35 @@ class _Scalars:
     spreads: Array
 
     @classmethod
-    def of(cls, plan: Plan, training: Training) -> _Scalars:
-        points = _stack(training.block, plan.inputs)
-        moments = [training.survey.moments[key] for key in plan.inputs]
+    def of(cls, spec: TermSpec, training: Training) -> _Scalars:
+        points = _stack(training.block, spec.inputs)
+        moments = [training.survey.moments[key] for key in spec.inputs]
         ranges = np.array([[moment.low, moment.high] for moment in moments])
-        bridges = None if plan.get("period") else Bridges.over(points, ranges)
+        bridges = None if spec.get("period") else Bridges.over(points, ranges)
         if bridges is None:
             means, spreads = np.array([(moment.mean, moment.spread) for moment in moments]).T
             return cls(points, None, np.zeros(len(points), bool), ranges, means, spreads)
-        is_far = bridges.steps(points).any(axis=1)
+        is_far = np.any(bridges.steps(points), axis=1)
         means, spreads = points[~is_far].mean(axis=0), points[~is_far].std(axis=0)
         ranges, spreads = bridges.narrowed(ranges.T).T, np.where(spreads > 0, spreads, 1.0)
         return cls(bridges.narrowed(points), bridges, is_far, ranges, means, spreads)
 
-    def coordinates(self, plan: Plan) -> Coordinates:
+    def coordinates(self, spec: TermSpec) -> Coordinates:
         means, spreads = self.means, self.spreads
         # Powers of a scalar that is far from unit size, such as a year, cannot be told apart.
-        unwieldy = kernel_choice.kernel_name(plan) == "polynomial" and not (
+        unwieldy = kernel_choice.kernel_name(spec) == "polynomial" and not (
             abs(means[0]) < 10 * spreads[0] and 0.03 < spreads[0] < 30
         )
-        if plan.get("standardize", len(means) > 1 or unwieldy):
-            return Coordinates(means, spreads, plan.get("period"))
-        return Coordinates(0 * means, np.ones(len(means)), plan.get("period"))
+        if spec.get("standardize", len(means) > 1 or unwieldy):
+            return Coordinates(means, spreads, spec.get("period"))
+        return Coordinates(0 * means, np.ones(len(means)), spec.get("period"))
 
-    def describe_far(self, plan: Plan, training: Training) -> str:
-        assert self.bridges is not None and training.survey.sample is not None
-        variable = training.reader.scalars[plan.inputs[self.bridges.scalars[0]]]
+    def describe_far(self, spec: TermSpec, training: Training) -> str:
+        assert self.bridges is not None
+        variable = training.reader.scalars[spec.inputs[self.bridges.scalars[0]]]
         return (
             f"{variable.name} is far from its other values, as at "
             f"{format_point(self.bridges.ends[0, 1], variable.axis)}, in "
-            f"{show_rows(training.survey.sample.index[self.is_far])}. Such rows have a level of "
+            f"{show_rows(training.sample.index[self.is_far])}. Such rows have a level of "
             "their own in the smooth, and are left out of its plot. If that is a code, make it NaN."
         )

@@ -99,7 +99,6 @@ def rows(count=260):
 
 
 def answers(results, new):
-    """Intervals are of complete curves: those of filled ones have since gained the filling error."""
     found = {
         "mean": results.predict(new),
         "terms": results.predict_terms(new),

@@ -9,7 +9,7 @@ import numpy as np
 
 from semifunc.errors import SemifuncError
 from semifunc.formula.reader import COUNT, Block
-from semifunc.results.fit import Fit
+from semifunc.results.model import FittedModel
 from semifunc.results.training import TrainingRows, input_values
 from semifunc.state import Array
 from semifunc.terms.functional import FunctionalTerm
@@ -46,11 +46,12 @@ class Representer:
 
 
 def build_representer(rows: TrainingRows) -> Representer:
-    fit, count = rows.fit, rows.fit.statistics.rows
-    terms = fit.design.terms
+    fit, count = rows.fit, rows.fit.rows
+    terms = [effect.term for effect in fit.design.effects]
     curve = next((term for term in terms if isinstance(term, FunctionalTerm)), None)
     smooth = next((term for term in terms if isinstance(term, SmoothTerm)), None)
-    plain = fit.family.is_linear and not fit.design.offsets and not any(term.by for term in terms)
+    varied = fit.design.offsets or any(e.by or e.term.n_steps for e in fit.design.effects)
+    plain = fit.family.is_least_squares and not varied
     if not plain or len(terms) > (curve is not None) + (smooth is not None):
         raise SemifuncError("representer() needs a Gaussian model of one f() and one s() at most.")
     if max(count, len(curve.grid.points) / 2 if curve else 0) > MOST_ROWS:
@@ -60,7 +61,11 @@ def build_representer(rows: TrainingRows) -> Representer:
         )
     free = rows.compute(_parametric, len(fit.design.parametric.names))
     null, sigma, gram = np.zeros((count, 0)), np.zeros((count, count)), np.zeros((count, 0))
-    ridges = {term.label: penalty for term, penalty in zip(terms, fit.penalties)}
+    ridges = dict(
+        zip(
+            [terms[n].label for n in rows.estimate.owners], np.exp(rows.estimate.smoothing.position)
+        )
+    )
     if curve is not None:
         points = curve.grid.points
         weighted = (
@@ -103,5 +108,5 @@ def build_representer(rows: TrainingRows) -> Representer:
     )
 
 
-def _parametric(fit: Fit, block: Block) -> Array:
+def _parametric(fit: FittedModel, block: Block) -> Array:
     return fit.design.parametric.plain_columns(block, block[COUNT])

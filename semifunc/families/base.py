@@ -1,0 +1,315 @@
+"""What the fit and the results ask of a response distribution.
+
+A new family gives its `name`, `log_likelihoods` and `derivatives`, and usually `valid`, `variance`
+and `quantile`. The rest has defaults, which follow from those.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from semifunc.errors import SemifuncError, check_choice
+from semifunc.families.links import Link
+from semifunc.formula.reader import RESPONSE, WEIGHTS, Block
+from semifunc.state import Array, stored
+
+_NUDGE = 1e-4
+
+
+@dataclass
+class Response:
+    """What a family may learn of its response before the fit."""
+
+    name: str
+    levels: list[Any]
+    low: float
+    high: float
+    mean: float
+    sample: Block
+
+
+@dataclass
+class Expansion:
+    """A block's log likelihood to second order. `information` is minus its (expected) Hessian."""
+
+    loss: float
+    """-2 log likelihood at a scale of one, but for terms that no parameter changes."""
+    scores: Array
+    information: Array
+    """For each row: a number, or a matrix if there are several linear predictors."""
+    shape_scores: Array | None = None
+    shape_information: Array | None = None
+    shape_cross: Array | None = None
+    """For each row, between its predictor and each shape parameter. None if that averages zero."""
+    coupling: Callable[[Array], Array] | None = None
+    """If rows are not independent: from columns `X` to `C`, where the information lacks `CᵀC`."""
+
+
+@stored("family", "link shape")
+@dataclass(eq=False, kw_only=True)
+class Family(ABC):
+    name: ClassVar[str]
+    """Its name for `family=`."""
+    title: ClassVar[str] = ""
+    kinds: ClassVar[dict[str, type[Family]]] = {}
+    default_link: ClassVar[str] = "Identity"
+    default_method: ClassVar[str] = "reml"
+    response_role: ClassVar[str] = "number"
+    wanted: ClassVar[str] = "numbers"
+    """The responses that `valid` allows, in words."""
+    shape_bounds: ClassVar[dict[str, tuple[float, float]]] = {}
+    """The shape parameters by name, with bounds on the scale on which they are estimated."""
+    measures_spread: ClassVar[bool] = False
+    """Whether the deviance is a sum of squares, so that the share explained is R²."""
+    is_discrete: ClassVar[bool] = False
+    """Whether single responses are so coarse that only their averages show a fit."""
+    is_rowwise: ClassVar[bool] = True
+    """Whether the likelihood is a product over the rows."""
+    has_intercept: ClassVar[bool] = True
+
+    link: Link = None  # type: ignore[assignment]
+    shape: Array = field(default_factory=lambda: np.zeros(0))
+    scale: float | None = 1.0
+    """None if it is to be estimated."""
+    average: float = 0.0
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            Family.kinds[cls.name] = cls
+            cls.title = vars(cls).get("title", cls.name.title())
+
+    def __post_init__(self) -> None:
+        self.link = self.link or Link(self.default_link)
+
+    # What each family defines
+
+    @abstractmethod
+    def log_likelihoods(self, response: Array, predictor: Array) -> Array:
+        """For each row, at a weight of one."""
+
+    @abstractmethod
+    def derivatives(self, response: Array, predictor: Array) -> tuple[Array, Array]:
+        """The first derivative of that in the predictor, and minus the expected second."""
+
+    def valid(self, low: float, high: float) -> bool:
+        return True
+
+    def variance(self, predictor: Array) -> Array:
+        """Of a response, at a scale and a weight of one."""
+        return (
+            self.link.slope(predictor) ** 2 / self.derivatives(self.mean(predictor), predictor)[1]
+        )
+
+    def quantile(self, level: float, mean: Array, variance: Array, weights: Array) -> Array:
+        """Of a new response. `variance` includes the uncertainty of the mean."""
+        return mean + special.ndtri(level) * np.sqrt(variance)
+
+    def starting_mean(self, response: Array) -> Array:
+        return (response + self.average) / 2
+
+    def starting_shape(self, response: Array) -> Array:
+        return np.zeros(len(self.shape_bounds))
+
+    def shape_values(self) -> dict[str, float]:
+        """The shape parameters as they are reported. By default they are estimated as logs."""
+        return dict(zip(self.shape_bounds, np.exp(self.shape)))
+
+    # Before the fit
+
+    @classmethod
+    def of(cls, family: Any) -> Family:
+        """From None, a name, a family of ours, or one of statsmodels'."""
+        if family is None or isinstance(family, str):
+            name = "gaussian" if family is None else family.lower()
+            check_choice("family", name, cls.kinds)
+            return cls.kinds[name]()
+        family = family() if isinstance(family, type) else family
+        if isinstance(family, Family):
+            return family
+        titles = {kind.title.replace(" ", "").lower(): kind for kind in cls.kinds.values()}
+        kind = titles.get(type(family).__name__.lower())
+        if kind is None or not hasattr(family, "link"):
+            raise SemifuncError(
+                f"family must be one of {', '.join(cls.kinds)}, or statsmodels' family of that "
+                f"kind, and not {type(family).__name__}."
+            )
+        return kind(link=Link.of(family.link))
+
+    def with_scale(self, scale: float) -> Self:
+        raise SemifuncError(f"The {self.title} family has no scale to fix. Leave scale= out.")
+
+    def prepared(self, response: Response) -> Self:
+        """Checked against the response, and with starting values from it."""
+        if not self.valid(response.low, response.high):
+            raise SemifuncError(
+                f"A {self.title} response must be {self.wanted}, but {response.name} runs "
+                f"from {response.low:g} to {response.high:g}."
+            )
+        if response.low == response.high:
+            raise SemifuncError(
+                f"The response {response.name} has one value in every row: there is nothing to fit."
+            )
+        shape = self.starting_shape(self.observed(response.sample)[0])
+        return replace(self, average=response.mean, shape=shape)
+
+    # During the fit
+
+    @property
+    def predictor_labels(self) -> list[str]:
+        """What each linear predictor adds to the labels of its terms."""
+        return [""]
+
+    @property
+    def n_predictors(self) -> int:
+        return len(self.predictor_labels)
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether one expansion is exact, so that nothing needs reweighting."""
+        return False
+
+    @property
+    def can_separate(self) -> bool:
+        """Whether rows can be fitted with certainty, at an infinite predictor."""
+        return False
+
+    def observed(self, block: Block) -> tuple[Array, Array | None]:
+        """A block's response, and its weights if it has any."""
+        return block[RESPONSE], block.get(WEIGHTS)
+
+    def baseline(self) -> Array | float:
+        """A linear predictor that suits the average row."""
+        return self.link(np.float64(self.average))
+
+    def start(self, response: Array) -> Array:
+        return self.link(self.starting_mean(response))
+
+    def losses(self, response: Array, predictor: Array) -> Array:
+        return -2 * self.log_likelihoods(response, predictor)
+
+    def with_shape(self, shape: Array) -> Self:
+        if not len(shape):
+            return self
+        low, high = np.array(list(self.shape_bounds.values())).T
+        return replace(self, shape=np.clip(shape, low, high))
+
+    @np.errstate(all="ignore")
+    def expand(self, response: Array, predictor: Array, weights: Array | None) -> Expansion:
+        """The derivatives in the shape are by differences, one parameter at a time."""
+        losses = self.losses(response, predictor)
+        scores, information = self.derivatives(response, predictor)
+        if weights is None:
+            expansion = Expansion(float(losses.sum()), scores, information)
+        else:
+            scores, information = (scores.T * weights).T, (information.T * weights).T
+            expansion = Expansion(float(losses @ weights), scores, information)
+        if len(self.shape):
+            nudged = (
+                np.array(
+                    [
+                        [
+                            replace(self, shape=self.shape + s * step).losses(response, predictor)
+                            for s in (1, -1)
+                        ]
+                        for step in 10 * _NUDGE * np.eye(len(self.shape))
+                    ]
+                )
+                - losses
+            )
+            nudged *= 1.0 if weights is None else weights
+            expansion.shape_scores = (nudged[:, 1] - nudged[:, 0]).T / (40 * _NUDGE)
+            expansion.shape_information = np.diag(nudged.sum(axis=(1, 2)) / (200 * _NUDGE**2))
+        return expansion
+
+    @np.errstate(all="ignore")
+    def information_slopes(self, response: Array, predictor: Array) -> Array | None:
+        """The derivatives of each row's log information: in its predictor, then in the shape."""
+        nudged = [self.derivatives(response, predictor + _NUDGE)[1]] + [
+            replace(self, shape=self.shape + step).derivatives(response, predictor)[1]
+            for step in _NUDGE * np.eye(len(self.shape))
+        ]
+        return np.log(np.array(nudged) / self.derivatives(response, predictor)[1]) / _NUDGE
+
+    def bounded_step(self, scores: Array, information: Array) -> tuple[Array, Array]:
+        """The shape's scores and information, such that a Newton step is short and in bounds."""
+        low, high = np.array(list(self.shape_bounds.values())).T
+        scores = scores * np.where(scores > 0, self.shape < high, self.shape > low)
+        least = np.maximum(np.abs(scores) / 1.5, 1e-6)
+        return scores, information + np.diag(np.maximum(least - information.diagonal(), 0))
+
+    def is_certain(self, loss: float) -> bool:
+        """Whether so small a loss means that every row is fitted with certainty."""
+        return False
+
+    def working_scale(self, pearson: float, df: float) -> float | None:
+        """The scale at which to judge the smoothing. None leaves it to the criterion."""
+        return self.scale
+
+    def misfit(self, loss: float, pearson: float, count: float) -> float:
+        """The sum of squares from which a criterion takes the scale."""
+        return loss
+
+    # After the fit
+
+    def notes(self, pearson: float, df: float) -> list[str]:
+        return []
+
+    @property
+    def description(self) -> str:
+        return f"{self.title} ({self.link.name.lower()})"
+
+    def describe_response(self, name: str, levels: list[Any]) -> str:
+        return name
+
+    def mean(self, predictor: Array) -> Array:
+        return self.link.inverse(predictor)
+
+    @np.errstate(all="ignore")
+    def deviances(self, response: Array, predictor: Array) -> Array:
+        """Each row's loss beyond that of a perfect fit."""
+        perfect = np.clip(self.link(response), -1e300, 1e300)
+        return self.losses(response, predictor) - self.losses(response, perfect)
+
+    def residuals(self, response: Array, predictor: Array) -> Array:
+        return response - self.mean(predictor)
+
+    def pearson_squares(self, response: Array, predictor: Array) -> Array:
+        return self.residuals(response, predictor) ** 2 / self.variance(predictor)
+
+    def null_deviance(self, response: Array, offset: Any, weights: Array, constant: bool) -> float:
+        """That of the best constant, beside the offset."""
+        predictor = np.zeros(len(response)) + offset + self.baseline() - np.mean(offset)
+        for _ in range(100):
+            here = self.expand(response, predictor, weights)
+            step = here.scores.sum() / here.information.sum()
+            while abs(step) > 1e-12 and not (
+                self.losses(response, predictor + step) @ weights <= here.loss
+            ):
+                step /= 2
+            predictor = predictor + step
+            if not abs(step) > 1e-9 * np.abs(predictor).max():
+                break
+        return float(self.deviances(response, predictor) @ weights)
+
+    def interval(
+        self, predictor: Array, error: Array, reach: Array, noise: float, weights: Array
+    ) -> Array:
+        """For a new response. `reach` is the two limits in standard deviations, were it normal."""
+        mean, error = self.mean(predictor), error * self.link.slope(predictor)
+        variance = noise * self.variance(predictor) / weights + error**2
+        with np.errstate(all="ignore"):
+            return np.column_stack(
+                [self.quantile(p, mean, variance, weights) for p in special.ndtr(reach)]
+            )
+
+    def likelihood(
+        self, response: Array, predictor: Array, weights: Array, scale: float, is_known: bool
+    ) -> tuple[float, float]:
+        """The log likelihood, and what a degree of freedom counts for in AIC and BIC."""
+        return float(self.log_likelihoods(response, predictor) @ weights), 1.0

@@ -1,0 +1,45 @@
+"""A model as it stands between fits. Each refinement makes a new one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from semifunc.families.base import Family
+from semifunc.fitting.passes import Observations
+from semifunc.solver.criteria import Criterion
+from semifunc.terms.base import Settings, TermSpec, Training
+from semifunc.terms.design import Design
+
+
+@dataclass
+class ModelSpec:
+    training: Training
+    terms: list[TermSpec]
+    family: Family
+    criterion: Criterion
+    rows: Observations
+    latest: Design
+    """The design that was last built, which is kept for as long as the terms stay the same."""
+    separated: bool = False
+    """Whether a weak prior keeps the free coefficients finite."""
+    design_effects: dict[str, float] = field(default_factory=dict)
+    """By a term's label: how many rows say as much about it as one independent row would."""
+
+    @property
+    def design(self) -> Design:
+        terms = [spec.term for spec in self.terms]
+        if [effect.term for effect in self.latest.effects][: len(terms)] != terms:
+            simple = self.family.is_rowwise and self.family.n_predictors == 1
+            self.latest = self.latest.with_terms(self.terms, may_eliminate=simple)
+        return self.latest
+
+    def spec_of(self, effect: int) -> TermSpec:
+        return self.terms[effect % len(self.terms)]
+
+    def design_effect(self, label: str) -> float:
+        return self.design_effects.get(label, self.training.survey.count / self.training.count)
+
+    def revised(self, changes: dict[int, Settings]) -> ModelSpec:
+        """With new settings for some terms, by number. Only those are learned again."""
+        terms = [s.choose(changes[n]) if n in changes else s for n, s in enumerate(self.terms)]
+        return replace(self, terms=terms)

@@ -1,0 +1,177 @@
+"""A fitted model as plain state: all that prediction and reporting need, and no training rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from semifunc.errors import SemifuncError, suggest
+from semifunc.families.base import Family
+from semifunc.fitting.estimate import Estimate, is_constant
+from semifunc.fitting.notes import collect_notes
+from semifunc.fitting.passes import LinearPredictor, RowVariance, Sums
+from semifunc.formula.reader import Block
+from semifunc.linalg import Piece
+from semifunc.results.uncertainty import Uncertainty, find_uncertainty
+from semifunc.state import Array, stored
+from semifunc.terms.design import Design
+
+
+@stored("effect estimate", "edf lam prior_variance shift")
+@dataclass(eq=False)
+class EffectEstimate:
+    edf: float
+    lam: list[float]
+    prior_variance: float
+    """What the effect's omitted variance is multiplied by, at a scale of one."""
+    shift: Array
+    """What the reported columns lack of the fitted ones. The intercept takes it over."""
+
+
+@stored(
+    "model",
+    "formula method algorithm family design coefficients estimates unidentified notes rows dropped"
+    " edf_total scale scale_is_known converged uncertainty=pending_uncertainty",
+)
+@dataclass(eq=False)
+class FittedModel:
+    formula: str
+    method: str
+    algorithm: str
+    family: Family
+    design: Design
+    coefficients: Array
+    estimates: list[EffectEstimate]
+    unidentified: Array
+    """For each dense column, whether the data leave its coefficient open."""
+    notes: list[str]
+    rows: int
+    dropped: int
+    edf_total: float
+    scale: float
+    scale_is_known: bool
+    converged: bool
+    pending_uncertainty: Uncertainty | Callable[[], Uncertainty]
+    """It, or the way to it: a fit that only predicts never pays for it."""
+
+    @classmethod
+    def of(
+        cls, formula: str, algorithm: str, estimate: Estimate
+    ) -> tuple[FittedModel, Array | None]:
+        """The model, and each row's linear predictor if the table is in memory."""
+        model, design, family = estimate.model, estimate.design, estimate.family
+        rows, df = model.rows, model.rows.count - estimate.edf
+        score = partial(_pearson, estimate.predictor, family, rows.in_memory)
+        sums = rows.over(design, score, columns=False)
+        given = family.working_scale(sums["pearson"], df)
+        scale = given or sums["pearson"] / max(df, 1e-8)
+        fitted = cls(
+            formula,
+            model.criterion.name,
+            algorithm,
+            family,
+            design,
+            estimate.coefficients,
+            [_estimate_of(estimate, number, scale) for number in range(len(design.effects))],
+            _unidentified(estimate),
+            collect_notes(estimate) + family.notes(sums["pearson"], df),
+            int(rows.count),
+            model.training.survey.dropped.total(),
+            estimate.edf,
+            scale,
+            given is not None and given == (family.scale or 1.0),
+            estimate.converged,
+            Uncertainty,  # type: ignore[arg-type]
+        )
+        fitted.pending_uncertainty = partial(
+            find_uncertainty, estimate, scale, fitted.scale_is_known
+        )
+        return fitted, np.concatenate(sums["predictor"]) if rows.in_memory else None
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        if callable(self.pending_uncertainty):
+            self.pending_uncertainty = self.pending_uncertainty()
+        return self.pending_uncertainty
+
+    def for_saving(self) -> FittedModel:
+        return replace(self, pending_uncertainty=self.uncertainty)
+
+    @cached_property
+    def row_variance(self) -> RowVariance:
+        return RowVariance.of(self.design, self.uncertainty.covariance)
+
+    def critical_value(self, alpha: Any) -> float:
+        if not isinstance(alpha, float | np.floating) or not 0 < alpha < 1:
+            raise SemifuncError(f"alpha must lie between 0 and 1, not {alpha!r}.")
+        return float(-special.stdtrit(self.uncertainty.df, alpha / 2))
+
+    @property
+    def labels(self) -> list[str]:
+        return [effect.label for effect in self.design.effects]
+
+    def effect_number(self, label: str) -> int:
+        squeezed = [known.replace(" ", "") for known in self.labels]
+        if label in self.labels:
+            return self.labels.index(label)
+        if str(label).replace(" ", "") in squeezed:
+            return squeezed.index(label.replace(" ", ""))
+        raise SemifuncError(f"The model has no term {label!r}.{suggest(label, self.labels)}")
+
+    @cached_property
+    def parametric_maps(self) -> Array:
+        """For each linear predictor: from the dense coefficients to the parametric ones, with the
+        constants that effects shed."""
+        design, count = self.design, len(self.design.parametric.names)
+        starts = [design.stride * number for number in range(len(design.predictors))]
+        fitted = np.array([np.eye(count, design.dense_width, start) for start in starts])
+        for effect, own in zip(design.effects, self.estimates):
+            if effect.intercept is not None and own.shift.any():
+                fitted[effect.predictor][:, effect.columns] = np.outer(effect.intercept, own.shift)
+        return design.parametric.to_plain() @ fitted
+
+
+def _pearson(
+    at: LinearPredictor, family: Family, keep: bool, block: Block, pieces: list[Piece] | None
+) -> Sums:
+    predictor, (response, weights) = at(block, pieces), family.observed(block)
+    squares = family.pearson_squares(response, predictor)
+    total = squares.sum() if weights is None else squares @ weights
+    return Sums(pearson=float(total), predictor=[predictor] * keep)
+
+
+def _estimate_of(estimate: Estimate, number: int, scale: float) -> EffectEstimate:
+    model, effect = estimate.model, estimate.design.effects[number]
+    spec, term, sums = model.spec_of(number), effect.term, estimate.compressed.column_sums
+    shift = getattr(term, "shift", np.zeros(term.n_free + term.size))
+    if term.centred and effect.intercept is not None:
+        ordinary = estimate.design.parametric_columns(effect.predictor)
+        shift = sums[effect.columns] / (effect.intercept @ sums[ordinary])
+    lam, prior_variance = [], 1 / max(scale, 1e-300)
+    for block in estimate.blocks_of(number):
+        if block.columns == effect.penalised:
+            penalties = np.exp(estimate.smoothing.position[block.parameters])
+            chosen = np.broadcast_to(spec.get("lam", penalties / model.rows.count), len(penalties))
+            lam, prior_variance = chosen.tolist(), model.design_effect(spec.label) / penalties[0]
+    return EffectEstimate(
+        float(estimate.solution.edf[effect.columns].sum()), lam, prior_variance, shift
+    )
+
+
+def _unidentified(estimate: Estimate) -> Array:
+    design = estimate.design
+    unidentified, count = np.zeros(design.dense_width, bool), len(design.parametric.names)
+    for column, involved in estimate.aliases.items():
+        # Intercepts stay as they are when a term's column gives way to them.
+        spared = np.zeros(design.stride, bool)
+        spared[:count] = design.is_intercept & (column % design.stride >= count)
+        spared[0] |= design.parametric.has_intercept
+        unidentified[involved[~spared[involved % design.stride]]] = unidentified[column] = True
+    for effect in design.effects:
+        unidentified[effect.columns] |= is_constant(design, effect, estimate.problem.gram)
+    return unidentified

@@ -1,0 +1,172 @@
+"""A dense problem factored at given penalties: its `Quantities`, and how they move.
+
+With the free columns regressed out, `S` the diagonal penalty and `G`, `g` the cross-products,
+everything follows from `W = (I + S^-½ G S^-½)⁻¹` and the whitened coefficients `u = W S^-½ g`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from semifunc.linalg import cholesky, eigen, invert_lower, row_squares
+from semifunc.solver.criteria import Jet
+from semifunc.solver.penalty import Penalties, PenaltyBlock
+from semifunc.state import Array
+
+DRIFT, RESPONSE = -2, -1
+"""The two columns that follow the design's in a Gram matrix. `DRIFT` is the gradient of the log
+determinant in the coefficients, which is zero unless the weights depend on the fit."""
+
+
+@dataclass
+class Reduced:
+    """The penalised columns' problem, after everything else has been eliminated."""
+
+    gram: Array
+    log_determinant: float
+    edf: float
+    """These two are what the eliminated columns contribute."""
+    level_penalty: Array | None
+    """The penalty on eliminated levels, as a quadratic form in the coefficients, 0 and -1."""
+    floor: float
+    """The least sum of squares that rounding allows, or -inf if it may be negative."""
+
+
+class Factor:
+    def __init__(self, reduced: Reduced, penalties: Penalties, position: Array) -> None:
+        self.reduced, self.penalties, self.position = reduced, penalties, position
+        logs, self.jacobian = penalties.log_precision(position)
+        self.spreads = spreads = np.exp(-0.5 * logs)
+        gram = reduced.gram
+        matrix = gram[:DRIFT, :DRIFT] * spreads * spreads[:, None]
+        matrix.flat[:: len(matrix) + 1] += 1.0
+        factor = cholesky(matrix.T)
+        self.root = root = invert_lower(factor)
+        half = root @ (gram[RESPONSE, :DRIFT] * spreads)
+        self.whitened = whitened = half @ root
+        self.drift = gram[DRIFT, :DRIFT] * spreads
+
+        penalised_rss = gram[RESPONSE, RESPONSE] - half @ half
+        rss = penalised_rss - whitened @ whitened
+        self.edf = reduced.edf + len(matrix) - row_squares(root).sum()
+        self.pull = whitened
+        """Half the gradient of all the penalties, in the whitened coefficients."""
+        if (form := reduced.level_penalty) is not None:
+            fit = np.append(whitened * spreads, [0.0, -1.0])
+            rss -= fit @ form @ fit
+            self.pull = whitened + spreads * (form[:DRIFT] @ fit)
+            self.level_penalty = form[:DRIFT, :DRIFT] * spreads * spreads[:, None]
+            self.edf -= np.sum(self.level_penalty * self.inverse)
+        self.rss, self.penalised_rss = self._floored(rss), self._floored(penalised_rss)
+        self.drifted = self.drift @ whitened - gram[DRIFT, RESPONSE]
+        self.log_determinant = reduced.log_determinant + self.drifted
+        self.log_determinant += 2 * np.log(factor.diagonal()).sum()
+
+    def _floored(self, squares: Any) -> Any:
+        return np.maximum(squares, self.reduced.floor)
+
+    @cached_property
+    def inverse(self) -> Array:
+        """`W`."""
+        return self.root.T @ self.root
+
+    @cached_property
+    def sampling(self) -> Array:
+        """The sampling covariance of `u`: `W` less the part that the penalties supply."""
+        inverse = self.inverse
+        sampling = inverse - inverse.T @ inverse
+        if self.reduced.level_penalty is not None:
+            sampling -= inverse @ self.level_penalty @ inverse
+        return sampling
+
+    def jets(self) -> Slopes:
+        return Slopes(self)
+
+    def along(self, block: PenaltyBlock, ratios: Array) -> Any:
+        """The quantities, as arrays, if one block's penalty were multiplied by each of `ratios`."""
+        own = block.among_penalised
+        multiples = Multiples(self.inverse[own, own], ratios)
+        vectors, update = multiples.vectors, multiples.update
+        scores = self.whitened[own] @ vectors
+        moves = update * scores[:, None]
+        sampling = vectors.T @ self.sampling[own, own] @ vectors
+        pull, drift = np.array([self.pull, self.drift]) @ self.inverse[:, own] @ vectors
+        rss = self.rss + 2 * pull @ moves + np.sum(moves * (sampling @ moves), axis=0)
+        return SimpleNamespace(
+            rss=self._floored(rss),
+            penalised_rss=self._floored(self.penalised_rss + scores @ moves),
+            edf=self.edf - sampling.diagonal() @ update,
+            log_determinant=self.log_determinant + multiples.log_determinant() - drift @ moves,
+        )
+
+
+class Slopes:
+    """A factor's quantities as `Jet`s. Raising column i's log precision moves `u` by `-W[i] u[i]`."""
+
+    def __init__(self, factor: Factor) -> None:
+        self.factor = factor
+        self.pushes = factor.jacobian * factor.whitened[:, None]
+        self.moves = factor.inverse @ self.pushes
+
+    def _jet(self, value: float, slopes: Array, coupling: Array) -> Jet:
+        """Each quantity's Hessian in the log precisions is `diag(slopes)` and a `coupling`."""
+        factor, jacobian = self.factor, self.factor.jacobian
+        hessian = (jacobian.T * slopes) @ jacobian + coupling
+        if factor.penalties.curved:
+            hessian += factor.penalties.curvature(factor.position, slopes)
+        return Jet(value, slopes @ jacobian, hessian)
+
+    def _linear(self, weights: Array) -> tuple[Array, Array]:
+        """The slopes and the coupling of `weights @ u`."""
+        solved = self.factor.inverse @ weights
+        mixed = (self.factor.jacobian.T * solved) @ self.moves
+        return -solved * self.factor.whitened, mixed + mixed.T
+
+    @cached_property
+    def penalised_rss(self) -> Jet:
+        factor = self.factor
+        return self._jet(factor.penalised_rss, factor.whitened**2, -2 * self.pushes.T @ self.moves)
+
+    @cached_property
+    def rss(self) -> Jet:
+        slopes, coupling = self._linear(-2 * self.factor.pull)
+        coupling += 2 * self.pushes.T @ self.factor.sampling @ self.pushes
+        return self._jet(self.factor.rss, slopes, coupling)
+
+    @cached_property
+    def edf(self) -> Jet:
+        factor, jacobian = self.factor, self.factor.jacobian
+        coupling = 2 * jacobian.T @ (factor.inverse * factor.sampling) @ jacobian
+        return self._jet(factor.edf, -factor.sampling.diagonal(), coupling)
+
+    @cached_property
+    def log_determinant(self) -> Jet:
+        factor, jacobian = self.factor, self.factor.jacobian
+        slopes, coupling = self._linear(factor.drift)
+        coupling -= jacobian.T @ factor.inverse**2 @ jacobian
+        # The -1 is from log |S|, which has no term on the Hessian's diagonal.
+        jet = self._jet(factor.log_determinant, slopes + factor.inverse.diagonal() - 1, coupling)
+        jet.hessian += jacobian.T @ jacobian
+        return jet
+
+
+class Multiples:
+    """The effect of multiplying one block's penalty by each of `ratios`.
+
+    That is a low-rank update of `W`, diagonal in the eigenvectors of the block's own part of it.
+    `shrink` and `update` have a row for each eigenvector and a column for each ratio.
+    """
+
+    def __init__(self, inverse: Array, ratios: Array) -> None:
+        values, self.vectors = eigen(inverse)
+        self.values, self.ratios = np.minimum(np.maximum(values, 0.0), 1.0)[:, None], ratios
+        self.shrink = 1 / (1 - self.values + self.values * ratios)
+        self.update = self.shrink * (ratios - 1)
+
+    def log_determinant(self) -> Array:
+        return -np.log(self.shrink * self.ratios).sum(axis=0)

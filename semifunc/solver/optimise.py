@@ -1,0 +1,209 @@
+"""The one search for penalties. A criterion can have several minima, so it alternates a scan of
+each penalty over its whole range with Newton steps in all of them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from semifunc import progress
+from semifunc.linalg import eigen
+from semifunc.solver.criteria import Criterion
+from semifunc.solver.penalty import PenaltyBlock
+from semifunc.solver.problem import Problem
+from semifunc.state import Array
+
+LONGEST_STEP = 4.0
+SCAN_STEP = 0.7
+SCAN_REACH = 25.0
+"""How far one eigendecomposition stays accurate."""
+DIFFERENCE = 0.01
+
+
+@dataclass
+class Objective:
+    """A criterion on a problem, within bounds. Equal bounds fix a parameter."""
+
+    problem: Any
+    criterion: Criterion
+    lower: Array
+    upper: Array
+    prior: Array | None = None
+    """The precision of a normal prior on the parameters themselves."""
+
+    def at(self, position: Array, factor: Any = None) -> Point:
+        try:
+            factor = factor or self.problem.factor(position)
+        except np.linalg.LinAlgError:
+            return Point(self, position, None, math.inf)
+        value = float(self.criterion.score(factor, self.problem.evidence))
+        if self.prior is not None:
+            value += position @ self.prior @ position
+        return Point(self, position, factor, math.inf if math.isnan(value) else value)
+
+
+@dataclass
+class Point:
+    objective: Objective
+    position: Array
+    factor: Any
+    value: float
+    converged: bool = True
+
+    def derivatives(self) -> tuple[Array, Array]:
+        objective = self.objective
+        gradient, hessian = self._analytic()
+        moving = objective.lower < objective.upper
+        outer = [n for n in range(len(gradient))[objective.problem.differenced] if moving[n]]
+        steps, rises = DIFFERENCE * np.eye(len(gradient) * bool(outer)), {}
+        for number in outer:
+            ahead, behind = (objective.at(self.position + s * steps[number]) for s in (1, -1))
+            if math.isinf(ahead.value + behind.value):
+                continue
+            rises[number] = rise = ahead.value - self.value
+            change = ahead._analytic()[0] - behind._analytic()[0]
+            hessian[number] = hessian[:, number] = change / (2 * DIFFERENCE)
+            gradient[number] = (ahead.value - behind.value) / (2 * DIFFERENCE)
+            hessian[number, number] = (rise + behind.value - self.value) / DIFFERENCE**2
+            for other in filter(number.__gt__, rises):
+                both = objective.at(self.position + steps[number] + steps[other]).value
+                twist = min(both - self.value - rise - rises[other], 1e10) / DIFFERENCE**2
+                hessian[number, other] = hessian[other, number] = twist
+        return gradient, hessian
+
+    def _analytic(self) -> tuple[Array, Array]:
+        objective = self.objective
+        jet = objective.criterion.score(self.factor.jets(), objective.problem.evidence)
+        if objective.prior is None:
+            return jet.gradient, jet.hessian
+        return jet.gradient + 2 * objective.prior @ self.position, jet.hessian + 2 * objective.prior
+
+    def moved(self, parameters: slice, step: float) -> Point:
+        position, objective = self.position.copy(), self.objective
+        position[parameters] += step
+        return objective.at(np.minimum(np.maximum(position, objective.lower), objective.upper))
+
+
+@np.errstate(all="ignore")
+def newton(point: Point, tolerance: float, steps: int = 80) -> Point:
+    """Step until less than `tolerance` is left to gain."""
+    objective, previous = point.objective, np.zeros(len(point.position))
+    lower, upper = objective.lower, objective.upper
+    for _ in range(steps):
+        progress.advance()
+        position = point.position
+        gradient, hessian = point.derivatives()
+        moving = np.where(gradient > 0, position > lower, position < upper)
+        gradient = gradient * moving
+        values, vectors = eigen(hessian * moving * moving[:, None])
+        step = vectors @ ((-gradient @ vectors) / np.maximum(np.abs(values), 1e-10))
+        gain = -gradient @ step
+        if gain < tolerance:
+            # The last step is too small to be worth a factorisation of its own.
+            last = step * (np.abs(step) < 0.1) * (tolerance < 1e-3)
+            return Point(
+                objective, np.clip(position + last, lower, upper), point.factor, point.value
+            )
+        # Where a term fades out the criterion is exponential, and plain steps stay at length one.
+        hurried = np.where((np.abs(step) > 0.6) & (step * previous > 0.36), 2 * previous, step)
+        step = step * min(1.0, LONGEST_STEP / np.abs(step).max())
+        trials = [step / 3**cut for cut in range(9)]
+        if gain < 1 and np.abs(hurried - step).max() > 0.1:
+            trials.insert(0, np.clip(hurried, -LONGEST_STEP, 2 * LONGEST_STEP))
+        for previous in trials:
+            trial = objective.at(np.minimum(np.maximum(position + previous, lower), upper))
+            if trial.value < point.value:
+                break
+        else:  # rounding errors are larger than what is left to gain
+            point.converged = bool(gain < 0.05)
+            return point
+        point = trial
+    point.converged = False
+    return point
+
+
+@np.errstate(all="ignore")
+def optimise(objective: Objective, start: Array, scan: bool = True) -> Point:
+    """The best position. Without `scan`, the best near `start`."""
+    point = objective.at(start)
+    if (objective.lower == objective.upper).all():
+        return point
+    if point.factor is None:
+        point = objective.at(np.maximum(objective.upper - 10, objective.lower))
+    scanner = _Scanner(objective.problem)
+    if scan or point.value == math.inf:
+        point = scanner.sweep(point, 0.0)
+    if point.value == math.inf:  # the fixed penalties leave no degrees of freedom
+        return Point(objective, objective.upper, None, math.inf, converged=False)
+    for _ in range(6):
+        point = newton(point, 1e-5 if scan else 5e-4)
+        better = scanner.sweep(point, 1e-3) if scan else point
+        if better is point:
+            break
+        point = better
+    # Nothing is left to gain on data without noise.
+    point.converged |= bool(point.factor.rss < 1e-9 * abs(objective.problem.gram[-1, -1]))
+    return point
+
+
+class _Scanner:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.scanned_at: dict[int, Array] = {}
+
+    def sweep(self, point: Point, margin: float) -> Point:
+        """Move each penalty in turn, the smallest block first, if that gains over `margin`."""
+        objective, blocks = point.objective, self.problem.penalties.blocks
+        for block in sorted(blocks, key=lambda block: block.columns.stop - block.columns.start):
+            own, first = block.parameters, block.parameters.start
+            if objective.lower[first] == objective.upper[first] or self._holds(point, own):
+                continue
+            progress.advance()
+            # From a penalty so large that the term has vanished, a scan cannot see far.
+            excess = np.min(point.position[own] - objective.upper[own]) + 23
+            origin = point.moved(own, -excess) if excess > 5 else point
+            if origin.factor is None:
+                continue
+            self.scanned_at[first] = origin.position
+            if own == self.problem.differenced:
+                steps = range(-12, 13, 4)
+                trial = min((origin.moved(slice(first, first + 1), s) for s in steps), key=_value)
+            else:
+                step, score = _scan(origin, block)
+                worthwhile = score < point.value - margin or point.value == math.inf
+                trial = origin.moved(own, step) if worthwhile else point
+            if trial.factor is not None and trial.value <= point.value - margin:
+                point = trial
+        return point
+
+    def _holds(self, point: Point, own: slice) -> bool:
+        """A scan still holds while the other penalties stay near where it found them."""
+        if own.start not in self.scanned_at:
+            return False
+        moves = point.position - self.scanned_at[own.start]
+        moves[own] *= moves[own] < -SCAN_REACH / 2
+        return bool(np.abs(moves).max() < 1.5)
+
+
+def _value(point: Point) -> float:
+    return point.value
+
+
+def _scan(point: Point, block: PenaltyBlock) -> tuple[float, float]:
+    """The best of a fine grid of steps in one block's log penalty, and its score."""
+    objective, own = point.objective, block.parameters
+    lowest = max(np.max(objective.lower[own] - point.position[own]), -SCAN_REACH)
+    highest = min(np.max(objective.upper[own] - point.position[own]), SCAN_REACH)
+    steps = np.arange(highest, lowest - 1e-9, -SCAN_STEP)
+    quantities = point.factor.along(block, np.exp(steps))
+    scores = objective.criterion.score(quantities, objective.problem.evidence)
+    scores[np.isnan(scores)] = np.inf
+    best = scores.argmin()
+    if 0 < best < len(scores) - 1:
+        before, least, after = scores[best - 1 : best + 2]
+        if 1e-9 < (bend := before + after - 2 * least) < np.inf:  # a parabola's vertex
+            return steps[best] + SCAN_STEP / 2 * (after - before) / bend, least
+    return steps[best], scores[best]

@@ -1,0 +1,169 @@
+"""From a parsed formula and a table to the specifications of its terms."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from semifunc.data.sources import SAMPLE_ROWS
+from semifunc.errors import SemifuncError, suggest
+from semifunc.formula.binder import Binder
+from semifunc.formula.expression import option_value
+from semifunc.formula.parse import Call, Code, Formula, parse
+from semifunc.formula.reader import RESPONSE, Reader
+from semifunc.formula.safety import as_function
+from semifunc.formula.sample import Sample
+from semifunc.terms import options
+from semifunc.terms.base import MOST_COLUMNS, Term, TermSpec, Training
+from semifunc.terms.design import Design
+from semifunc.terms.parametric import Parametric
+
+MOST_BY_LEVELS = 50
+
+
+def parse_formula(text: str) -> Formula:
+    if not isinstance(text, str):
+        raise SemifuncError(
+            f"The formula must be text, such as 'y ~ f(x)', and come before the data; "
+            f"this is a {type(text).__name__}."
+        )
+    return parse(text, frozenset(["offset", *(call for call, _ in Term.kinds)]))
+
+
+def bind_terms(formula: Formula, binder: Binder) -> tuple[Training, list[TermSpec], Design]:
+    """Read the data. Returns what terms learn from, their specs, and a design without them."""
+    ordinary = [tuple(binder.scalar(code, "either") for code in term) for term in formula.ordinary]
+    offsets = [_offset(call, binder) for call in formula.calls if call.name == "offset"]
+    specs = [_spec(call, binder) for call in formula.calls if call.name != "offset"]
+    exact = any(spec.options.get("rank") == "full" for spec in specs)
+    survey, reader = binder.finish(MOST_COLUMNS + 1 if exact else SAMPLE_ROWS), binder.reader
+    specs = [split for spec in specs for split in _split_by(spec, reader, ordinary)]
+
+    sample = survey.sample
+    assert sample is not None
+    treatments, block = binder.treat(sample.block(reader))
+    count = survey.count * _distinct_share(sample, reader)
+    training = Training(reader, survey, sample, treatments, block, count, binder.notes)
+    parametric, owner = Parametric.learn(ordinary, training), None
+    if parametric.constant(training) is None:
+        owner = next((n for n, s in enumerate(specs) if s.kind.centred and s.by is None), None)
+        if owner is not None:
+            parametric = Parametric.learn([(), *ordinary], training)
+    _check_labels(specs, {product.label for product in parametric.products})
+    if not specs and not parametric.names:
+        raise SemifuncError("The formula has nothing to estimate.")
+    constant = parametric.constant(training)
+
+    def intercept(spec: TermSpec) -> np.ndarray | None:
+        if spec.level is None:
+            return constant if spec.by is None else None
+        indicator = np.eye(1, len(reader.scalars[str(spec.by)].levels), spec.level)[0]
+        return parametric.combination(spec.by, indicator, constant)
+
+    specs = [replace(spec, intercept=intercept(spec), training=training) for spec in specs]
+    return training, specs, Design(reader, treatments, parametric, offsets, constant, owner)
+
+
+def _offset(call: Call, binder: Binder) -> str:
+    if len(call.arguments) != 1 or call.options:
+        raise call.code.error("offset() takes one expression and no options.")
+    return binder.scalar(call.arguments[0], "number")
+
+
+def _spec(call: Call, binder: Binder) -> TermSpec:
+    if not call.arguments:
+        raise call.code.error(f"{call.name}() needs a column.")
+    kinds = [kind for kind in Term.kinds.values() if kind.call == call.name]
+    has_curve = len(kinds) > 1 and any(map(binder.names_curve, call.arguments))
+    kind = next((kind for kind in kinds if (kind.takes == "curve") == has_curve), kinds[0])
+    if len(call.arguments) > 1 and not kind.several_arguments:
+        what = "one curve" if kind.takes == "curve" else "one column"
+        raise call.arguments[1].error(f"Here {call.name}() takes {what}, and options by name.")
+    if len({code.text for code in call.arguments}) < len(call.arguments):
+        raise call.code.error("A column is given twice.")
+
+    accepts = {**kind.accepts, "label": options.text}
+    values = {}
+    for name, code in call.options.items():
+        if name not in accepts:
+            if name == "bs" and code.text[1:-1] == "re":
+                raise call.code.error(f"Write a random intercept as re({call.arguments[0].text}).")
+            meant = {"k": "rank", "bs": "kernel", "sp": "lam", "m": "order"}.get(name, name)
+            raise call.option_name(name).error(
+                f"{call.name}() has no option {name!r}.{suggest(meant, accepts)}"
+            )
+        if name != "by" and (value := option_value(code, binder.scope)) is not None:
+            value = as_function(code.text, value) if callable(value) else value
+            with code.blamed():
+                values[name] = accepts[name](name, value)
+    if kind.takes == "curve":
+        inputs = [binder.curve(call.arguments[0], values)]
+    else:
+        inputs = [binder.scalar(code, kind.takes) for code in call.arguments]
+    by = call.options.get("by")
+    label = values.get("label", f"{call.name}({', '.join(code.text for code in call.arguments)})")
+    return TermSpec(kind, call.code, label, inputs, values, _by(by, binder) if by else None)
+
+
+def _by(code: Code, binder: Binder) -> str:
+    if quoted := re.fullmatch(r"""(['"])(.*)\1""", code.text):
+        code = replace(code, text=quoted[2] if quoted[2].isidentifier() else f"Q({code.text})")
+    return binder.scalar(code, "either")
+
+
+def _split_by(spec: TermSpec, reader: Reader, ordinary: list[tuple[str, ...]]) -> list[TermSpec]:
+    """One for each level of a `by` factor, whose main effect joins `ordinary` if absent."""
+    if spec.by is None:
+        return [spec]
+    by = reader.scalars[spec.by]
+    if by.width:
+        raise spec.code.error("by= must give one number or level for each row.")
+    if not by.is_label:
+        return [replace(spec, label=spec.options.get("label", f"{spec.label}:{by.name}"))]
+    if len(by.levels) > MOST_BY_LEVELS:
+        raise spec.code.error(
+            f"by={by.name} has {len(by.levels):,} levels; the limit is {MOST_BY_LEVELS}. "
+            "Merge levels, or fit them apart."
+        )
+
+    def factor(key: str) -> str:
+        return re.sub(r"^C\((.*?)(,.*)?\)$", r"\1", reader.scalars[key].name)
+
+    mains = [keys[0] for keys in ordinary if len(keys) == 1 and reader.scalars[keys[0]].is_label]
+    main = next((key for key in mains if factor(key) == factor(str(spec.by))), spec.by)
+    if main not in mains:
+        ordinary.append((main,))
+    return [
+        replace(spec, label=f"{spec.label}:{by.name}[{level}]", by=main, level=number)
+        for number, level in enumerate(reader.scalars[main].levels)
+    ]
+
+
+def _check_labels(specs: list[TermSpec], seen: set[str]) -> None:
+    for spec in specs:
+        if spec.label in seen:
+            raise spec.code.error(
+                f'Two terms have the label {spec.label!r}. Give one a label="...".'
+            )
+        seen.add(spec.label)
+
+
+def _distinct_share(sample: Sample, reader: Reader) -> float:
+    """The share of the rows that is left if copies (as from a bootstrap) count once.
+
+    Equal rows are coincidences to the extent that covariates also recur with another response.
+    """
+    rows = sample.copies.sum()
+    if rows == len(sample):
+        return 1.0
+    counts = np.unique(sample.values[RESPONSE], return_counts=True)[1]
+    own_pattern = len(np.unique(sample.patterns)) / len(sample)
+    if reader.curves or len(counts) > 10:
+        belief = np.interp(own_pattern, [0.5, 0.85], [0, 1])
+    else:
+        belief = np.interp(own_pattern, [0.8, 0.98], [0, 1]) * min(
+            (len(sample) - counts.max()) / 15, 1
+        )
+    return float((len(sample) / rows) ** belief)

@@ -1,0 +1,8 @@
+"""From curves as they were observed to curves as terms see them.
+
+A new transform is a `Transform` in a file of its own, which is imported here.
+"""
+
+from semifunc.transforms import derivative
+
+__all__ = ["derivative"]
