@@ -28,8 +28,8 @@ class SFLMResults(Numbers):
     ----------
     formula, method, algorithm : str
         What was fitted, and how.
-    use_t : bool
-        Whether the scale was estimated, so that tests use t and F.
+    scale_is_known : bool
+        Whether the scale was fixed, and not estimated.
     nobs, n_dropped : int
         The rows used, and those left out as incomplete.
     edf_total, df_model, df_resid : float
@@ -89,7 +89,10 @@ class SFLMResults(Numbers):
         return plot_components(self, terms, axes, alpha, simultaneous, partial_residuals)
 
     def plot_diagnostics(self, axes: Any = None) -> Figure:
-        """Draw residuals, a Q-Q plot, observed against fitted, and leverage, on four axes."""
+        """Draw residuals, a Q-Q plot, observed against fitted, and leverage, on four axes.
+
+        A model with a time index, or with groups, gets one more for each, which shows dependence.
+        """
         from semifunc.report.diagnostics import plot_diagnostics
 
         return plot_diagnostics(self, axes)

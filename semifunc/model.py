@@ -10,23 +10,16 @@ import numpy as np
 
 from semifunc import progress
 from semifunc.errors import SemifuncError, check_choice, checks_keywords
-from semifunc.families.base import Family, Response
 from semifunc.fitted import SFLMResults
 from semifunc.fitting.loop import fit_model
-from semifunc.fitting.passes import Observations
+from semifunc.fitting.reading import read_model
 from semifunc.fitting.spec import ModelSpec
-from semifunc.formula.binder import Binder
-from semifunc.formula.expression import caller_scope
-from semifunc.formula.reader import RESPONSE
-from semifunc.formula.tables import Table, open_table
 from semifunc.paper.two_step import fit_two_step
 from semifunc.results.model import FittedModel
 from semifunc.results.training import TrainingRows
 from semifunc.solver.criteria import REML, Criterion
-from semifunc.state import Array
 from semifunc.terms import options
-from semifunc.terms.base import Training
-from semifunc.terms.specs import bind_terms, parse_formula
+from semifunc.terms.specs import parse_formula
 from semifunc.threads import one_pool
 
 ALGORITHMS = {"joint": fit_model, "two-step": fit_two_step}
@@ -35,8 +28,8 @@ ALGORITHMS = {"joint": fit_model, "two-step": fit_two_step}
 class SFLM:
     """A model that is bound to its data and not yet fitted. Build it with `from_formula`."""
 
-    def __init__(self, formula: str, table: Table, spec: ModelSpec) -> None:
-        self.formula, self._table, self._spec = formula, table, spec
+    def __init__(self, formula: str, spec: ModelSpec) -> None:
+        self.formula, self._spec = parse_formula(formula).text, spec
 
     @classmethod
     @checks_keywords
@@ -48,48 +41,26 @@ class SFLM:
         family: Any = None,
         scale: float | None = None,
         weights: Any = None,
+        sampling_weights: Any = None,
+        groups: Any = None,
         missing: str = "drop",
         variables: Mapping[str, Any] | None = None,
     ) -> SFLM:
         """Read and check the data. The parameters are those of `sflm`."""
-        model = cls._read(formula, data, family, scale, weights, missing, variables)
-        model._table.detach()
-        return model
-
-    @classmethod
-    @checks_keywords
-    def _read(
-        cls,
-        formula: str,
-        data: Any,
-        family: Any = None,
-        scale: float | None = None,
-        weights: Any = None,
-        missing: str = "drop",
-        variables: Mapping[str, Any] | None = None,
-    ) -> SFLM:
-        check_choice("missing", missing, ("drop", "raise"))
-        parsed, distribution = parse_formula(formula), Family.of(family)
-        if scale is not None:
-            distribution = distribution.with_scale(options.positive("scale", scale))
-        with progress.task("Reading"):
-            table = open_table(data, weights)
-            binder = Binder(table, caller_scope() if variables is None else variables, missing)
-            binder.response(parsed.response, distribution.response_role)
-            training, terms, design = bind_terms(parsed, binder)
-        with parsed.response.blamed():
-            distribution = distribution.prepared(_response(training))
-        design = replace(
-            design, predictors=distribution.predictor_labels, n_shape=len(distribution.shape)
+        spec = read_model(
+            formula, data, family, scale, weights, sampling_weights, groups, missing, variables
         )
-        rows = Observations.of(table, training, at_once=not distribution.is_rowwise)
-        return cls(
-            parsed.text, table, ModelSpec(training, terms, distribution, REML(), rows, design)
-        )
+        spec.training.table.detach()
+        return cls(formula, spec)
 
     @checks_keywords
     def fit(
-        self, method: str | None = None, *, gamma: float = 1.4, algorithm: str = "joint"
+        self,
+        method: str | None = None,
+        *,
+        gamma: float = 1.4,
+        algorithm: str = "joint",
+        cov_type: str = "nonrobust",
     ) -> SFLMResults:
         """Choose the smoothing and estimate. The parameters are those of `sflm`."""
         spec, gamma = self._spec, options.positive("gamma", gamma)
@@ -97,8 +68,11 @@ class SFLM:
         method = method.lower() if isinstance(method, str) else method
         check_choice("method", method, Criterion.kinds)
         check_choice("algorithm", algorithm, ALGORITHMS)
-        # An adaptive term's local variances and all the penalties are one set of parameters.
-        kind = REML if any(term.is_adaptive for term in spec.terms) else Criterion.kinds[method]
+        check_choice("cov_type", cov_type, ("nonrobust", "robust"))
+        # Local variances, or a serial correlation, and all the penalties are one set of parameters.
+        joint = any(term.is_adaptive or term.kind.takes == "time" for term in spec.terms)
+        kind = REML if joint else Criterion.kinds[method]
+        spec = replace(spec, robustness=max(spec.robustness, cov_type == "robust"))
         with progress.task("Fitting"), one_pool():
             try:
                 estimate = ALGORITHMS[algorithm](replace(spec, criterion=kind(gamma)))
@@ -108,18 +82,7 @@ class SFLM:
                 ) from error
             fit, predictor = FittedModel.of(self.formula, algorithm, estimate)
             estimate.model.rows.forget()
-        return SFLMResults(fit, TrainingRows(fit, estimate, self._table, predictor))
-
-    def _response_by_row(self) -> Array:
-        """For a table in memory: the response of each of its rows, and NaN for those not used."""
-        return self._table.over_rows(lambda rows: rows.spread(rows.encoded(RESPONSE) * 1.0))
-
-
-def _response(training: Training) -> Response:
-    variable, moments = training.reader.scalars[RESPONSE], training.survey.moments.get(RESPONSE)
-    top = len(variable.levels) - 1
-    low, high, mean = (moments.low, moments.high, moments.mean) if moments else (0, top, top / 2)
-    return Response(variable.name, variable.levels, low, high, mean, training.block)
+        return SFLMResults(fit, TrainingRows(fit, estimate, spec.training.table, predictor))
 
 
 @checks_keywords
@@ -133,6 +96,9 @@ def sflm(
     family: Any = None,
     scale: float | None = None,
     weights: Any = None,
+    sampling_weights: Any = None,
+    groups: Any = None,
+    cov_type: str = "nonrobust",
     missing: str = "drop",
     variables: Mapping[str, Any] | None = None,
 ) -> SFLMResults:
@@ -159,6 +125,14 @@ def sflm(
         A known scale. By default it is 1 for the binomial, and estimated for the others.
     weights : str, array_like or Series, optional
         Inverse variances, as in WLS. For binomial proportions, the numbers of trials.
+    sampling_weights : str, array_like or Series, optional
+        Survey weights. Their scale does not matter, and errors are robust.
+    groups : str, array_like, Series or False, optional
+        Rows that share their error, such as the scans of one sample. The smoothing allows for them,
+        and errors are clustered. By default, copies and replicates are found from the data, and a
+        time index is checked for serial correlation. False declares the rows independent.
+    cov_type : {"nonrobust", "robust"}
+        "robust" gives sandwich errors for every coefficient, band and test.
     missing : {"drop", "raise"}
         What to do with incomplete rows.
     variables : dict, optional
@@ -168,13 +142,7 @@ def sflm(
     -------
     SFLMResults
     """
-    model = SFLM._read(
-        formula,
-        data,
-        family=family,
-        scale=scale,
-        weights=weights,
-        missing=missing,
-        variables=variables,
+    spec = read_model(
+        formula, data, family, scale, weights, sampling_weights, groups, missing, variables
     )
-    return model.fit(method, gamma=gamma, algorithm=algorithm)
+    return SFLM(formula, spec).fit(method, gamma=gamma, algorithm=algorithm, cov_type=cov_type)

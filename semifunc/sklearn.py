@@ -55,7 +55,7 @@ class _FormulaEstimator(BaseEstimator):
         )
         return pd.DataFrame(values).add_prefix("x")
 
-    def _fit(self, X: Any, y: Array, sample_weight: Any, **options: Any) -> Self:
+    def _fit(self, X: Any, y: Array, sample_weight: Any, groups: Any, **options: Any) -> Self:
         if "~" in str(self.formula):
             raise SemifuncError("Give only the right-hand side of the formula; fit() takes y.")
         frame = self._frame(X, fitting=True).copy(deep=False)
@@ -64,12 +64,18 @@ class _FormulaEstimator(BaseEstimator):
         while response in frame.columns or re.search(rf"\b{response}\b", str(self.formula)):
             response += "_"
         frame[response] = y
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        is_share = (
+            options.get("family") == "binomial" and weights is not None and (weights % 1).any()
+        )
         self.results_ = sflm(
             f"{response} ~ {self.formula}",
             frame,
+            groups=groups if groups is None or groups is False else np.asarray(groups),
             method=self.method,
             gamma=self.gamma,
-            weights=None if sample_weight is None else np.asarray(sample_weight),
+            weights=None if is_share else weights,
+            sampling_weights=weights if is_share else None,
             variables=caller_scope() if self.variables is None else self.variables,
             **options,
         )
@@ -119,10 +125,10 @@ class SFLMRegressor(RegressorMixin, _FormulaEstimator):
         self.formula, self.method, self.gamma, self.algorithm = formula, method, gamma, algorithm
         self.family, self.scale, self.variables = family, scale, variables
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit on the rows of `X`. `y` and `sample_weight` go with them by position."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit on the rows of `X`. `y`, `sample_weight` and `groups` go with them by position."""
         options = {"algorithm": self.algorithm, "family": self.family, "scale": self.scale}
-        return self._fit(X, column_or_1d(y, warn=True), sample_weight, **options)
+        return self._fit(X, column_or_1d(y, warn=True), sample_weight, groups, **options)
 
     def predict(self, X: Any) -> Array:
         """The predicted means; NaN for a row that lacks an input."""
@@ -152,8 +158,8 @@ class SFLMClassifier(ClassifierMixin, _FormulaEstimator):
     ) -> None:
         self.formula, self.method, self.gamma, self.variables = formula, method, gamma, variables
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit on the rows of `X`. `y` and `sample_weight` go with them by position."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit on the rows of `X`. `y`, `sample_weight` and `groups` go with them by position."""
         labels = column_or_1d(y, warn=True)
         if pd.isna(labels).any() or labels.dtype.kind == "f" and np.isinf(labels).any():
             raise SemifuncError("Input y contains NaN or infinity, which is no class.")
@@ -167,7 +173,7 @@ class SFLMClassifier(ClassifierMixin, _FormulaEstimator):
             raise SemifuncError(
                 f"Only binary classification is supported. y has {count} class(es)."
             )
-        return self._fit(X, codes, sample_weight, family="binomial")
+        return self._fit(X, codes, sample_weight, groups, family="binomial")
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class; NaN for a row that lacks an input."""

@@ -13,13 +13,15 @@ import pandas as pd
 from semifunc import progress
 from semifunc.data.frames import align_to_rows, as_frame, is_dask
 from semifunc.errors import SemifuncError, held_warnings, warn
+from semifunc.fitting.reading import read_model
 from semifunc.formula.expression import caller_scope
-from semifunc.model import SFLM, sflm
+from semifunc.formula.reader import RESPONSE
+from semifunc.model import sflm
 from semifunc.state import Array
 from semifunc.terms.specs import parse_formula
 
 Folds = list[tuple[Array, Array]]
-_FIT_OPTIONS = ("method", "gamma", "algorithm")
+_FIT_OPTIONS = ("method", "gamma", "algorithm", "cov_type")
 
 
 @dataclass
@@ -60,13 +62,14 @@ def cross_validate(
         A number of folds, shuffled with a fixed seed; a scikit-learn splitter; or pairs of
         training and test positions.
     groups : str or array_like, optional
-        Rows with one value, such as a subject's visits, stay in one fold.
+        Rows with one value, such as a subject's visits, stay in one fold, and are the `groups` of
+        each fit. With a number of folds, so do the copies and replicates that are found without it.
     **options
         Passed to `sflm`.
     """
-    study = _Study(data, options)
+    study = _Study(data, groups, options)
     observed = study.observed(formula)
-    folds = study.folds(cv, groups, observed, formula)
+    folds = study.folds(cv, observed, formula)
     with progress.task("Cross-validating", "fold", len(folds)):
         return study.run(formula, folds, observed)
 
@@ -93,7 +96,7 @@ def compare(
     named = dict(formulas) if isinstance(formulas, Mapping) else {str(f): f for f in formulas}
     if not named:
         raise SemifuncError("compare() needs at least one formula.")
-    study = _Study(data, options)
+    study = _Study(data, groups, options)
     responses = np.array([study.observed(text) for text in named.values()])
     observed = np.where(np.isnan(responses).any(axis=0), np.nan, responses[0])
     complete = np.flatnonzero(~np.isnan(observed))
@@ -101,7 +104,7 @@ def compare(
         raise SemifuncError(
             "The formulas have different responses, so their errors cannot be compared."
         )
-    folds, rows = study.folds(cv, groups, observed, next(iter(named.values()))), []
+    folds, rows = study.folds(cv, observed, next(iter(named.values()))), []
     with progress.task("Comparing", "fold", len(named) * len(folds)):
         for text in named.values():
             whole, held_out = study.fit(text, complete), study.run(text, folds, observed)
@@ -112,32 +115,46 @@ def compare(
 
 
 class _Study:
-    def __init__(self, data: Any, options: dict[str, Any]) -> None:
+    def __init__(self, data: Any, groups: Any, options: dict[str, Any]) -> None:
         if is_dask(data):
             raise SemifuncError(
                 "Cross-validation needs a table in memory. Use a sample of the rows."
             )
         self.frame = as_frame(data)
-        self.options = {"variables": caller_scope(), **options}
-        weights = self.options.pop("weights", None)
-        self.weights = None if weights is None else align_to_rows(weights, self.frame, "weights")
+        self.options = {"variables": caller_scope(), **options, "groups": groups}
+        self.by_row = {
+            name: align_to_rows(self.options.pop(name), self.frame, name)
+            for name in ("weights", "sampling_weights", "groups")
+            if self.options.get(name) is not None and self.options[name] is not False
+        }
+        self.found: list[Array] = []
+        """For each formula that reveals groups, each row's; NaN for incomplete rows."""
 
     def observed(self, formula: str) -> Array:
+        """The response of each of the table's rows, and NaN for those that the formula cannot use."""
         options = {name: value for name, value in self.options.items() if name not in _FIT_OPTIONS}
-        return SFLM._read(formula, self.frame, weights=self.weights, **options)._response_by_row()
+        if "groups" in self.by_row:
+            options["groups"] = False
+        weights = {name: values for name, values in self.by_row.items() if name != "groups"}
+        spec = read_model(formula, self.frame, **weights, **options)
+        rows = spec.training.table.over_rows(lambda rows: rows)
+        if spec.groups is not None and spec.groups.belief > 0.5:
+            self.found.append(rows.spread(spec.groups.codes(rows) * 1.0))
+        return rows.spread(rows.encoded(RESPONSE) * 1.0)
 
     def fit(self, formula: str, rows: Array) -> Any:
-        weights = None if self.weights is None else self.weights.iloc[rows]
-        return sflm(formula, self.frame.iloc[rows], weights=weights, **self.options)
+        by_row = {name: values.array[rows] for name, values in self.by_row.items()}
+        return sflm(formula, self.frame.iloc[rows], **by_row, **self.options)
 
-    def folds(self, cv: Any, groups: Any, observed: Array, formula: str) -> Folds:
-        is_complete = ~np.isnan(observed)
+    def folds(self, cv: Any, observed: Array, formula: str) -> Folds:
+        is_complete, groups = ~np.isnan(observed), self.by_row.get("groups")
         complete, codes = np.flatnonzero(is_complete), None
         if groups is not None:
-            groups = align_to_rows(groups, self.frame, "groups")
             codes = groups.iloc[complete].factorize()[0]
             if codes.min() < 0:
                 raise SemifuncError("groups has missing values.")
+        elif self.found:
+            codes = min((pd.factorize(each[complete])[0] for each in self.found), key=np.max)
         if isinstance(cv, Integral):
             units = np.arange(len(complete)) if codes is None else codes
             count = units.max() + 1

@@ -32,6 +32,8 @@ class Response:
     high: float
     mean: float
     sample: Block
+    weights: Array | None
+    """The sample's, without any sampling weights."""
 
 
 @dataclass
@@ -49,6 +51,8 @@ class Expansion:
     """For each row, between its predictor and each shape parameter. None if that averages zero."""
     coupling: Callable[[Array], Array] | None = None
     """If rows are not independent: from columns `X` to `C`, where the information lacks `CᵀC`."""
+    centre: Callable[[Array], tuple[Array, Array]] | None = None
+    """And from `X` to each row as it departs from the others, and to what its score then lacks."""
 
 
 @stored("family", "link shape")
@@ -256,6 +260,10 @@ class Family(ABC):
         return loss
 
     # After the fit
+
+    def robustness(self, pearson: float, df: float) -> float:
+        """From 0 to 1: how far errors should rest on the residuals, and not on `variance`."""
+        return 0.0
 
     def notes(self, pearson: float, df: float) -> list[str]:
         return []

@@ -37,8 +37,13 @@ class Binomial(CountingFamily):
                 f"A Binomial response must be {self.wanted}, but {response.name} has "
                 f"{len(response.levels)} values: {response.levels[:5]}."
             )
-        shares, weights = self.observed(response.sample)
+        shares, weights = self.observed(response.sample)[0], response.weights
         is_binary = bool(np.isin(shares, (0, 1)).all())
+        if is_binary and weights is not None and np.abs(weights - np.round(weights)).max() > 1e-6:
+            raise SemifuncError(
+                "The weights of a 0/1 response count trials, and must be whole numbers. For survey "
+                "weights, use sampling_weights=."
+            )
         has_trials = is_binary or (weights is not None and bool((weights > 1).any()))
         return replace(super().prepared(response), is_binary=is_binary, has_trials=has_trials)
 

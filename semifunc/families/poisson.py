@@ -35,13 +35,16 @@ class Poisson(CountingFamily):
     wanted = "counts, none of them negative"
 
     is_whole: bool = True
+    usual_weight: float = 1.0
+    """The scale that weights give to whole counts which are not overdispersed."""
 
     def valid(self, low: float, high: float) -> bool:
         return low >= 0
 
     def prepared(self, response: Response) -> Self:
         is_whole = not (response.sample[RESPONSE] % 1).any()
-        return replace(super().prepared(response), is_whole=is_whole)
+        usual = response.weights.mean() if is_whole and response.weights is not None else 1.0
+        return replace(super().prepared(response), is_whole=is_whole, usual_weight=usual)
 
     @property
     def can_separate(self) -> bool:
@@ -60,6 +63,10 @@ class Poisson(CountingFamily):
         """The deviance of small counts understates their scale. The rarest have one of at least 1."""
         rarity = self.is_whole * min(1.0, (2 / self.average) ** 2)
         return max(loss, min(pearson, 4 * max(loss, count)), count * rarity)
+
+    def robustness(self, pearson: float, df: float) -> float:
+        """Counts that are not Poisson need not have a variance in proportion to their mean."""
+        return 0.0 if self.scale else self.dispersion_is_clear(pearson / self.usual_weight, df)
 
     def least_scale(self) -> float:
         return 1.0 if self.is_whole else 1e-300

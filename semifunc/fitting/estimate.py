@@ -65,6 +65,11 @@ class Estimate:
         edf = self.solution.edf
         return float(edf.sum() - edf[self.design.shape_columns].sum())
 
+    @property
+    def error_block(self) -> PenaltyBlock | None:
+        """The penalty whose columns are part of the error, if there is one."""
+        return next((b for b in self.problem.penalties.blocks if b.penalty.is_error), None)
+
     @cached_property
     def sample_predictor(self) -> Array:
         block = self.model.training.block
@@ -152,7 +157,7 @@ def pose(
     aliases = find_aliases(gram, _by_priority(design, free))
     active[list(aliases)] = False
 
-    scale = family.working_scale(compressed.pearson, count - edf)
+    scale = model.scale or family.working_scale(compressed.pearson, count - edf)
     if scale is None and not family.is_least_squares:
         gram = gram.copy()
         misfit = family.misfit(compressed.loss, compressed.pearson, count)
@@ -204,14 +209,16 @@ def choose_smoothing(
     if model.separated:  # which keeps the penalised columns from running away in their turn
         position = upper - 14
         lower = position - np.log(1e4 * model.rows.count / 4)
-    if start is not None or local:
-        position = np.clip(upper - 18 if start is None else start, lower, upper)
+    if start is not None and len(start) == len(position):
+        position = np.clip(start, lower, upper)
+    elif local:  # a very smooth start
+        position = np.where(upper - position > 20, upper - 18, position).clip(lower)
     given = np.full(len(position), np.nan)
     for block, owner in zip(problem.penalties.blocks, owners):
-        is_void = is_constant(model.design, model.design.effects[owner], problem.gram)
-        given[block.parameters] = (
-            np.inf if is_void else model.spec_of(owner).given(model.rows.count)
-        )
+        effect = model.design.effects[owner]
+        given[block.parameters] = effect.term.given(model.spec_of(owner), model.rows.count)
+        if is_constant(model.design, effect, problem.gram):
+            given[block.parameters] = np.inf
     searched = np.isnan(given)
     position = np.where(searched, position, np.clip(given, lower, upper + 100))
     if local:

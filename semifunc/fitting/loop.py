@@ -2,24 +2,41 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from semifunc.fitting.adapt import adapt_kernels
 from semifunc.fitting.dimension import choose_dimensions
 from semifunc.fitting.estimate import Estimate
+from semifunc.fitting.evidence import weigh_evidence
 from semifunc.fitting.reweighting import estimate_model
+from semifunc.fitting.serial import with_serial_errors
 from semifunc.fitting.spec import ModelSpec
-from semifunc.fitting.tuning import tune_kernels
+from semifunc.fitting.tuning import is_chosen_early, stand_in, tune_kernels
 from semifunc.terms.base import TermFit
 
 
 def fit_model(model: ModelSpec) -> Estimate:
-    model = choose_dimensions(tune_kernels(model))
+    model = choose_dimensions(tune_kernels(with_design_effects(model)))
+    independent = fit_and_refine(model)
+    return with_serial_errors(independent, model, fit_and_refine) or independent
+
+
+def fit_and_refine(model: ModelSpec) -> Estimate:
     estimate = None
     while True:
         estimate = estimate_model(model, start=estimate)
-        refined = refine_terms(estimate) or adapt_kernels(estimate)
+        refined = weigh_evidence(estimate) or refine_terms(estimate) or adapt_kernels(estimate)
         if refined is None:
             return estimate
         model = refined
+
+
+def with_design_effects(model: ModelSpec) -> ModelSpec:
+    """A first measure, from a light fit, where something is chosen before the fit proper."""
+    if model.groups is None or not any(is_chosen_early(spec) for spec in model.terms):
+        return model
+    measured = weigh_evidence(estimate_model(stand_in(model)))
+    return replace(model, design_effects=measured.design_effects) if measured else model
 
 
 def refine_terms(estimate: Estimate) -> ModelSpec | None:

@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from semifunc.errors import warn
 from semifunc.fitting.estimate import WEAK_PRIOR_SPREAD, Estimate, is_constant
-from semifunc.formula.reader import RESPONSE
-from semifunc.linalg import row_squares
-from semifunc.terms.base import Training
 
 
 def collect_notes(estimate: Estimate) -> list[str]:
@@ -23,12 +18,6 @@ def collect_notes(estimate: Estimate) -> list[str]:
         )
     if not estimate.converged:
         urgent.append("The fit did not converge. Try the other method, or a simpler model.")
-    if _has_replicates(training) and not any(e.term.takes == "group" for e in design.effects):
-        urgent.append(
-            "Rows that share a response have nearly equal curves, like replicate scans of one "
-            "sample. As independent rows they make the fit too flexible and too sure. Average "
-            "them or add re(sample), and pass groups= to cross_validate."
-        )
     for message in urgent:
         warn(message)
 
@@ -45,8 +34,10 @@ def collect_notes(estimate: Estimate) -> list[str]:
             notes.append(f"The grid of {curve.name} has a hole; it covers {curve.grid.describe()}.")
         if curve.interpolated:
             notes.append(f"The rows of {curve.name} have their own grids, and were interpolated.")
-    if copies := round(survey.count - training.count):
-        notes.append(f"Copies count once in choosing the smoothing: {_counted(copies, 'row')}.")
+    if estimate.model.groups is not None:
+        groups = estimate.model.groups
+        notes.append(groups.note or f"Errors are clustered in {len(groups.sizes)} groups.")
+    notes += estimate.model.notes
     notes += [note for effect in design.effects for note in effect.term.notes]
     return list(dict.fromkeys([*urgent, *notes, *_alias_notes(estimate)]))
 
@@ -81,18 +72,3 @@ def _alias_notes(estimate: Estimate) -> list[str]:
         )
         notes.append(f"{names[column]} is not identified, and is set to zero: {reason}.")
     return notes
-
-
-def _has_replicates(training: Training) -> bool:
-    if not training.reader.curves:
-        return False
-    response = training.block[RESPONSE]
-    order = np.argsort(response)
-    tied = np.diff(response[order]) == 0
-    if tied.mean() < 0.3 or np.sum(~tied) < 5:
-        return False
-    for key in training.reader.curves:
-        steps = row_squares(np.diff(training.block[key][order], axis=0))
-        if np.median(steps[tied]) < 0.1 * np.median(steps[~tied]):
-            return True
-    return False

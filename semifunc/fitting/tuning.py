@@ -17,23 +17,34 @@ from semifunc.terms.base import Settings, TermSpec
 TUNING_RANK = 150
 
 
+def _candidates(spec: TermSpec) -> list[Settings]:
+    with spec.code.blamed():
+        return spec.kind.candidates(spec, spec.training)
+
+
+def is_chosen_early(spec: TermSpec) -> bool:
+    return "dim" in spec.kind.accepts or bool(_candidates(spec))
+
+
+def stand_in(model: ModelSpec) -> ModelSpec:
+    """A quicker model of the same kind, with a middling value for all that is yet to be tuned."""
+    offers = {number: _candidates(spec) for number, spec in enumerate(model.terms)}
+    light = replace(model, terms=[_light(spec) for spec in model.terms], criterion=REML())
+    return light.revised({n: found[len(found) // 2] for n, found in offers.items() if found})
+
+
 def tune_kernels(model: ModelSpec) -> ModelSpec:
-    training, offers = model.training, {}
-    for number, spec in enumerate(model.terms):
-        with spec.code.blamed():
-            if found := spec.kind.candidates(spec, training):
-                offers[number] = found
+    offers = {n: found for n, spec in enumerate(model.terms) if (found := _candidates(spec))}
     if not offers:
         return model
-    copies = training.sample.copies
-    block = {**training.block, WEIGHTS: copies * training.block.get(WEIGHTS, 1.0)}
-    chosen = {number: found[len(found) // 2] for number, found in offers.items()}
-    trial = replace(
-        model,
-        terms=[_light(spec) for spec in model.terms],
-        rows=Observations(block, copies.sum()),
-        criterion=REML(),
-    ).revised(chosen)
+    training, chosen, trial = model.training, {}, stand_in(model)
+    if not any(spec.kind.takes == "time" for spec in model.terms):  # a sample has no neighbours
+        copies = training.sample.copies
+        block = {**training.block, WEIGHTS: copies * training.block.get(WEIGHTS, 1.0)}
+        # The sample holds fewer rows of each group than the table does.
+        share = copies.sum() / training.survey.count
+        factors = {s.label: 1 + (model.design_effect(s.label) - 1) * share for s in model.terms}
+        trial = replace(trial, rows=Observations(block, copies.sum()), design_effects=factors)
     for number in sorted(offers, key=lambda number: model.terms[number].label):
         chosen[number] = _Tuner(trial, number).best(offers[number])
         trial = trial.revised({number: chosen[number]})
@@ -52,6 +63,9 @@ def _light(spec: TermSpec) -> TermSpec:
 
 class _Tuner:
     def __init__(self, model: ModelSpec, number: int) -> None:
+        # Scores compare only at one weight of evidence, which is this term's.
+        factor = model.design_effect(model.terms[number].label)
+        model = replace(model, design_effects={spec.label: factor for spec in model.terms})
         self.model, self.number, self.pilot = model, number, None
         if not model.family.is_least_squares:  # all candidates are compared on one expansion
             estimate = estimate_model(model)

@@ -21,7 +21,7 @@ from semifunc.errors import SemifuncError, suggest
 from semifunc.formula.curves import CurveVariable, as_observed
 from semifunc.formula.expression import Expression, Scope, option_value, quoted_name
 from semifunc.formula.parse import Code, outer_call
-from semifunc.formula.reader import RESPONSE, Block, Reader, observed_key
+from semifunc.formula.reader import GROUPS, RESPONSE, SAMPLING, Block, Reader, observed_key
 from semifunc.formula.sample import Oddness
 from semifunc.formula.scalars import ScalarVariable
 from semifunc.formula.survey import Survey
@@ -82,6 +82,11 @@ class Binder:
         if self.names_curve(code):
             raise code.error("The response must be one number for each row, not a curve.")
         self.scalar(code, role, RESPONSE)
+
+    def groups(self) -> None:
+        name = "the group"
+        self.reader.scalars[GROUPS] = ScalarVariable(Expression(name, [name]), "group")
+        self.codes[GROUPS] = Code(name, "groups=", 0, 7)
 
     def curve(self, code: Code, options: dict[str, Any]) -> str:
         """Register a curve with the options that decide how it is read."""
@@ -151,6 +156,9 @@ class Binder:
         ):
             again = functools.partial(Survey.of, size=sample_size, oddness=oddness)
             survey = self.table.over_rows(again)
+        if SAMPLING in survey.moments:
+            self.reader.sampling_unit = survey.moments[SAMPLING].mean
+            survey = self._survey(sample_size)
         while self._fence_slips(survey):
             survey = self._survey(sample_size)
         self.table.release()

@@ -207,7 +207,7 @@ class Expression:
 
     @property
     def is_bare(self) -> bool:
-        return self.columns == [self.text] and self.text.isidentifier()
+        return self.columns == [self.text]
 
     @property
     def learns(self) -> bool:

@@ -21,6 +21,9 @@ from semifunc.state import Array, stored
 
 RESPONSE = "response"
 WEIGHTS = "weights"
+SAMPLING = "weights of sampling"
+GROUPS = "response groups"
+"""Keys that begin with `RESPONSE` are read only for fitting."""
 COUNT = "count"
 
 Block = dict[str, Any]
@@ -41,7 +44,7 @@ class Screened:
     """Positions of the complete rows; None if all are."""
     columns: dict[str, pd.Series]
     curves: dict[str, CurveRows]
-    weights: Array | None
+    weights: dict[str, Array]
     dropped: Counter[str]
     too_short: Counter[str]
 
@@ -77,10 +80,11 @@ class Rows:
             self._encoded[key] = self.reader.scalars[key].encode(value)
         return self._encoded.get(key, value)
 
-    def block(self, which: slice) -> Block:
+    def block(self, which: slice | Array) -> Block:
         curves = {key: self.curve_block(key, which) for key in self.screened.curves}
         scalars = {key: self.encoded(key)[which] for key in self.values}
-        return {**curves, **scalars, COUNT: len(range(len(self))[which])}
+        count = len(range(len(self))[which] if isinstance(which, slice) else which)
+        return {**curves, **scalars, COUNT: count}
 
     def slices(self, least: int = 0) -> Iterator[slice]:
         """Runs of rows whose curves fit the processor's cache."""
@@ -103,6 +107,8 @@ class Reader:
     scalars: dict[str, ScalarVariable]
     curves: dict[str, CurveVariable]
     missing: str = "drop"
+    sampling_unit: float = 1.0
+    """The mean of the sampling weights, by which they are divided."""
 
     def _wanted(self, predicting: bool) -> dict[str, ScalarVariable]:
         return {
@@ -116,13 +122,16 @@ class Reader:
     def screen(
         self,
         frame: pd.DataFrame,
-        weights: pd.Series | None = None,
+        weights: dict[str, pd.Series] | None = None,
         predicting: bool = False,
         found: dict[str, Curves] | None = None,
     ) -> Screened:
         """Find the complete rows. `found` holds curves that were already taken from the frame."""
-        names = (n for v in self._wanted(predicting).values() for n in v.expression.columns)
+        wanted, weights = self._wanted(predicting), dict(weights or {})
+        names = (n for key, v in wanted.items() if key != GROUPS for n in v.expression.columns)
         columns = {name: get_column(frame, name) for name in dict.fromkeys(names)}
+        if GROUPS in weights:
+            columns[wanted[GROUPS].name] = weights.pop(GROUPS)
         curves = {
             key: variable.read(
                 found[key] if found else variable.find(frame), frame.index, predicting
@@ -132,9 +141,9 @@ class Reader:
         causes: list[tuple[str, Array, Array | None]] = [
             (name, is_missing(column), None) for name, column in columns.items()
         ]
-        numbers = None if weights is None else _checked_weights(weights)
-        if numbers is not None:
-            causes += [("weight", np.isnan(numbers), None), ("zero weight", numbers == 0, None)]
+        numbers = {key: _checked_weights(column) for key, column in weights.items()}
+        for values in numbers.values():
+            causes += [("weight", np.isnan(values), None), ("zero weight", values == 0, None)]
         causes += [(self.curves[k].name, c.missing, c.too_short) for k, c in curves.items()]
 
         lost = np.zeros(len(frame), bool)
@@ -155,14 +164,16 @@ class Reader:
         kept = np.flatnonzero(~lost) if dropped else None
         if kept is not None:
             columns = {name: column.iloc[kept] for name, column in columns.items()}
-            numbers = None if numbers is None else numbers[kept]
+            numbers = {key: values[kept] for key, values in numbers.items()}
         return Screened(frame.index, kept, columns, curves, numbers, dropped, too_short)
 
     def evaluate(self, screened: Screened, predicting: bool = False) -> Rows:
         wanted = self._wanted(predicting)
         values = {key: variable.evaluate(screened.columns) for key, variable in wanted.items()}
-        if screened.weights is not None:
-            values[WEIGHTS] = screened.weights
+        values |= screened.weights
+        if SAMPLING in values:
+            values[SAMPLING] = values[SAMPLING] / self.sampling_unit
+            values[WEIGHTS] = values.get(WEIGHTS, 1.0) * values[SAMPLING]
         return Rows(self, screened, values)
 
 

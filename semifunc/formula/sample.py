@@ -132,8 +132,13 @@ class Oddness:
         return scores
 
 
+def _is_own(key: str) -> bool:
+    """Whether a variable belongs to the response, and is no covariate."""
+    return key.startswith((RESPONSE, WEIGHTS))
+
+
 def _inputs(rows: Rows) -> list[Array]:
-    scalars: list[Any] = [v for key, v in rows.values.items() if key not in (RESPONSE, WEIGHTS)]
+    scalars: list[Any] = [v for key, v in rows.values.items() if not _is_own(key)]
     inputs = [value for value in scalars if not isinstance(value, Labels) and value.ndim == 1]
     for curve in rows.screened.curves.values():
         inputs += list(curve.signature[::2, rows.in_frame(slice(None))])
@@ -178,7 +183,7 @@ def row_hashes(rows: Rows) -> tuple[Array, Array]:
                 bits = tables[key][value.codes[which]]
             else:
                 bits = (value[which] if value.ndim == 1 else value[which].sum(1)).view(np.uint64)
-            (hashes if key in (RESPONSE, WEIGHTS) else patterns)[which] += _scramble(bits, key)
+            (hashes if _is_own(key) else patterns)[which] += _scramble(bits, key)
         for key, curve in rows.screened.curves.items():
             mixed, middle = curve.signature[:2, rows.in_frame(which)].copy().view(np.uint64)
             # BLAS may round the last bits of equal rows differently.

@@ -30,7 +30,8 @@ Columns = Mapping[str, pd.Series]
 class ScalarVariable:
     """An expression and the role that it plays.
 
-    `role` is "number", "axis" (a number or a time), "label", "group" (a label that may be new in
+    `role` is "number", "axis" (a number, or a time on its clock), "time" (the same, but evenly through
+    changes of the clocks), "label", "group" (a label that may be new in
     prediction), or one that `settle` resolves into a number or a label: "either" as patsy would,
     and "outcome" for a binomial response.
     """
@@ -63,7 +64,7 @@ class ScalarVariable:
         """Learn the transforms and the kind of value from complete training rows."""
         value = self.expression.evaluate(columns, learn=True)
         if isinstance(value, Categorical):
-            if self.role in ("number", "axis"):
+            if self.role in ("number", "axis", "time"):
                 raise SemifuncError(f"{self.name} is categorical, and numbers are needed here.")
             self.contrast, self.unused = value.contrast, value.levels or []
             self.role = self.role if self.role == "group" else "label"
@@ -77,7 +78,7 @@ class ScalarVariable:
             self.role = "number" if shares else "label"
         elif self.role == "either":
             self.role = self._natural_role(self._series(value, columns))
-        elif self.role == "axis" and content_kind(self._series(value, columns)) == "time":
+        elif self.role in ("axis", "time") and content_kind(self._series(value, columns)) == "time":
             self.axis = to_axis(self._series(value, columns).iloc[:1])[1]
             if isinstance(value, pd.Series) and value.dtype.kind == "M":
                 self.zone = zone_of(value)
@@ -156,7 +157,7 @@ class ScalarVariable:
                 "here. A factor is a term by itself or in re(), and a response of two labels "
                 'needs family="binomial".'
             )
-        if self.role == "axis":
+        if self.role in ("axis", "time"):
             self.axis = to_axis(column, self.name)[1]
         else:
             to_floats(column, self.name)
@@ -164,7 +165,12 @@ class ScalarVariable:
     def _numbers(self, column: pd.Series) -> Array:
         if self.axis == "number":
             return to_floats(column, self.name).copy()
-        points, axis = to_axis(column, self.name, self.zone)
+        zone = self.zone
+        if self.role == "time" and zone:
+            if column.dtype.kind == "M" and column.dt.tz is None:
+                column = column.dt.tz_localize(zone, np.ones(len(column), bool), "shift_forward")
+            zone = "UTC"
+        points, axis = to_axis(column, self.name, zone)
         if axis != self.axis:
             held = "dates" if self.axis == "date" else "times of day or durations"
             raise SemifuncError(f"{self.name} held {held} in the training data, and must here too.")

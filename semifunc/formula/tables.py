@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,9 +15,12 @@ from semifunc import progress
 from semifunc.data.frames import align_to_rows, as_frame, is_dask
 from semifunc.data.resample import Curves
 from semifunc.errors import SemifuncError
-from semifunc.formula.reader import Reader, Rows, Screened
+from semifunc.formula.reader import GROUPS, SAMPLING, WEIGHTS, Reader, Rows, Screened
+from semifunc.state import Array
 
 Summary = TypeVar("Summary")
+_OPTIONS = {WEIGHTS: "weights", SAMPLING: "sampling_weights", GROUPS: "groups"}
+_CODES = "semifunc's groups"
 
 
 class MemoryTable:
@@ -24,9 +28,9 @@ class MemoryTable:
 
     in_memory = True
 
-    def __init__(self, data: Any, weights: Any) -> None:
+    def __init__(self, data: Any, weights: dict[str, Any]) -> None:
         self.head = as_frame(data)
-        self.weights = None if weights is None else align_to_rows(weights, self.head, "weights")
+        self.weights = _aligned(weights, self.head)
         self.found: dict[str, Curves] = {}
 
     def over_frames(self, summarise: Callable[[pd.DataFrame], Summary]) -> Summary:
@@ -59,24 +63,45 @@ class MemoryTable:
         """`summarise` of each part of the rows, added up."""
         return summarise(self.rows)
 
+    def over_groups(
+        self, codes: Callable[[Rows], Array], summarise: Callable[..., Summary]
+    ) -> Summary:
+        """`summarise(rows, codes)` of parts that hold whole groups, added up."""
+        return summarise(self.rows, codes(self.rows))
+
 
 class DaskTable:
     """Partitions that are read again on each pass, so that none has to stay in memory."""
 
     in_memory = False
 
-    def __init__(self, data: Any, weights: Any) -> None:
-        if not (weights is None or isinstance(weights, str)):
-            raise SemifuncError("With a Dask DataFrame, weights must be the name of a column.")
+    def __init__(self, data: Any, weights: dict[str, Any]) -> None:
+        for key in (key for key, name in weights.items() if not isinstance(name, str)):
+            raise SemifuncError(
+                f"With a Dask DataFrame, {_OPTIONS[key]} must be the name of a column."
+            )
         self.data, self.weights = data, weights
         self.found: dict[str, Curves] = {}
         frames = (data.get_partition(number).compute() for number in range(data.npartitions))
         self.head = next((frame for frame in frames if len(frame)), pd.DataFrame())
 
-    def over_frames(self, summarise: Callable[[pd.DataFrame], Summary]) -> Summary:
+    def over_groups(
+        self, codes: Callable[[Rows], Array], summarise: Callable[..., Summary]
+    ) -> Summary:
+        """A shuffle brings each group's rows together."""
+        of_rows = functools.partial(_of_rows, reader=self.reader, weights=self.weights)
+        column = self.data.map_partitions(_CodeColumn(codes, of_rows), meta=(None, float))
+        shuffled = self.data.assign(**{_CODES: column}).shuffle(_CODES)
+        both = functools.partial(_with_codes, codes, summarise)
+        return self.over_frames(functools.partial(of_rows, both), shuffled)
+
+    def over_frames(
+        self, summarise: Callable[[pd.DataFrame], Summary], data: Any = None
+    ) -> Summary:
         import dask
 
-        parts = [dask.delayed(_unless_empty)(summarise, part) for part in self.data.to_delayed()]
+        frames = (self.data if data is None else data).to_delayed()
+        parts = [dask.delayed(_unless_empty)(summarise, frame) for frame in frames]
         while len(parts) > 1:
             parts = [dask.delayed(_add)(*parts[i : i + 8]) for i in range(0, len(parts), 8)]
         total = parts[0].compute()
@@ -105,13 +130,17 @@ class DaskTable:
         """Partitions are read anew on each pass."""
 
     def over_rows(self, summarise: Callable[[Rows], Summary]) -> Summary:
-        return self.over_frames(functools.partial(_of_rows, summarise, self.reader, self.weights))
+        return self.over_frames(
+            functools.partial(_of_rows, summarise, reader=self.reader, weights=self.weights)
+        )
 
 
 Table = MemoryTable | DaskTable
 
 
-def open_table(data: Any, weights: Any) -> Table:
+def open_table(data: Any, weights: dict[str, Any]) -> Table:
+    """`weights` has the caller's weights and groups, by their key in blocks."""
+    weights = {key: values for key, values in weights.items() if values is not None}
     table = DaskTable(data, weights) if is_dask(data) else MemoryTable(data, weights)
     if not len(table.head):
         raise SemifuncError("The data has no rows.")
@@ -132,11 +161,34 @@ def _unless_empty(summarise: Callable[[pd.DataFrame], Any], frame: pd.DataFrame)
     return summarise(frame) if len(frame) else None
 
 
-def _screen(reader: Reader, weights: str | None, frame: pd.DataFrame) -> Screened:
-    return reader.screen(frame, align_to_rows(weights, frame, "weights") if weights else None)
+def _aligned(weights: dict[str, Any], frame: pd.DataFrame) -> dict[str, pd.Series]:
+    return {key: align_to_rows(values, frame, _OPTIONS[key]) for key, values in weights.items()}
 
 
-def _columns(reader: Reader, weights: str | None, whole: bool, frame: pd.DataFrame) -> list[Any]:
+def _screen(reader: Reader, weights: dict[str, str], frame: pd.DataFrame) -> Screened:
+    return reader.screen(frame, _aligned(weights, frame))
+
+
+@dataclass
+class _CodeColumn:
+    codes: Callable[[Rows], Array]
+    of_rows: Callable[..., Any]
+
+    def __call__(self, frame: pd.DataFrame) -> pd.Series:
+        codes = self.of_rows(self._spread, frame) if len(frame) else []
+        return pd.Series(codes, frame.index, float).fillna(-1.0)
+
+    def _spread(self, rows: Rows) -> Array:
+        return rows.spread(self.codes(rows) * 1.0 if len(rows) else np.zeros(0))
+
+
+def _with_codes(codes: Callable[[Rows], Array], summarise: Callable[..., Any], rows: Rows) -> Any:
+    return summarise(rows, codes(rows)) if len(rows) else None
+
+
+def _columns(
+    reader: Reader, weights: dict[str, str], whole: bool, frame: pd.DataFrame
+) -> list[Any]:
     """The complete rows, or the few of them that show each column's first distinct values."""
     columns = _screen(reader, weights, frame).columns
     if not whole:
@@ -147,6 +199,6 @@ def _columns(reader: Reader, weights: str | None, whole: bool, frame: pd.DataFra
 
 
 def _of_rows(
-    summarise: Callable[[Rows], Any], reader: Reader, weights: str | None, frame: pd.DataFrame
+    summarise: Callable[[Rows], Any], frame: pd.DataFrame, reader: Reader, weights: dict[str, str]
 ) -> Any:
     return summarise(reader.evaluate(_screen(reader, weights, frame)))

@@ -83,6 +83,8 @@ class _Drawing:
     def draw(self, axes: list[Axes]) -> None:
         if self.info.kind == "levels":
             self.levels(axes[0])
+        elif self.info.kind == "series":
+            self.series(axes[0])
         elif self.info.kind != "smooth":
             self.curve(axes[0])
         elif self.is_surface:
@@ -164,6 +166,17 @@ class _Drawing:
         format_axis(ax.xaxis, self.info.axes[0])
         format_axis(ax.yaxis, self.info.axes[1])
 
+    def series(self, ax: Axes) -> None:
+        for _, values in list(self.values.groupby("series"))[:20]:
+            ax.plot(
+                self.argument(values, 0), values["estimate"].to_numpy(), color=INK, linewidth=0.6
+            )
+        zero_line(ax)
+        annotate(
+            ax, f"{self.label}, {self.info.description}", self.info.arguments[0], "serial error"
+        )
+        format_axis(ax.xaxis, self.info.axes[0])
+
     def levels(self, ax: Axes) -> None:
         values = self.values.sort_values("estimate")
         few = len(values) <= 20
@@ -186,7 +199,7 @@ class _Drawing:
                 places, names, rotation=90 * (sum(map(len, names)) > 30), parse_math=False
             )
         annotate(
-            ax, self.title, self.info.arguments[0] if few else "normal quantile", "random intercept"
+            ax, self.title, self.info.arguments[0] if few else "normal quantile", "random effect"
         )
 
 

@@ -1,10 +1,12 @@
-"""Four panels that check a fit against its training rows."""
+"""Panels that check a fit against its training rows."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
@@ -23,7 +25,12 @@ def plot_diagnostics(results: Numbers, axes: Any) -> Figure:
     residuals = results.resid_deviance.to_numpy() / spread
     is_gaussian = results.family.measures_spread
     name = "standardised residual" if is_gaussian else "standardised deviance residual"
-    figure, (against_fit, quantiles, agreement, outliers) = panels(4, axes)
+    dependence = results.dependence().assign(residual=residuals).reset_index(drop=True)
+    extra = [draw for name, draw in (("time", _serial), ("group", _shared)) if name in dependence]
+    extra = extra if axes is None else extra[: max(np.size(axes) - 4, 0)]
+    figure, (against_fit, quantiles, agreement, outliers, *others) = panels(4 + len(extra), axes)
+    for draw, ax in zip(extra, others):
+        draw(ax, dependence, results.shape.get("rho"))
 
     scatter(against_fit, fitted, residuals, INK)
     trend = _binned(fitted, influence.resid_studentized if not is_gaussian else residuals)
@@ -58,6 +65,33 @@ def plot_diagnostics(results: Numbers, axes: Any) -> Figure:
         )
     annotate(outliers, "Leverage, with the largest Cook's distances", "leverage", name)
     return figure
+
+
+def _serial(ax: Axes, rows: pd.DataFrame, rho: float | None) -> None:
+    """The residuals' autocorrelation, beside what chance and any `ar1()` allow."""
+    means = rows.groupby(["series", "time"])["residual"].mean()
+    lags = np.arange(1, min(30, len(means) // 4) + 1)
+    found = [means.corr(means.groupby("series").shift(lag)) for lag in lags]
+    reach = 2 / np.sqrt(len(means))
+    ax.axhspan(-reach, reach, color=GREY, alpha=0.15, linewidth=0)
+    ax.vlines(lags, 0, found, color=INK)
+    if rho is not None and len(lags):
+        ax.plot(lags, found[0] * rho ** (lags - 1), color=ACCENT, linewidth=1.2, label="ar1()")
+        ax.legend(frameon=False)
+    zero_line(ax)
+    annotate(ax, "Residuals in time order", "lag, in rows", "autocorrelation")
+
+
+def _shared(ax: Axes, rows: pd.DataFrame, rho: float | None) -> None:
+    """Each residual against the mean of the others in its group. A slope is a shared error."""
+    groups = rows.groupby("group")["residual"]
+    others = (groups.transform("sum") - rows["residual"]) / (groups.transform("size") - 1)
+    paired = np.isfinite(others)
+    scatter(ax, others[paired], rows["residual"][paired], INK)
+    zero_line(ax)
+    correlation = others[paired].corr(rows["residual"][paired]) if paired.sum() > 2 else np.nan
+    title = f"Residuals within groups, r = {correlation:.2f}"
+    annotate(ax, title, "mean of the group's other residuals", "residual")
 
 
 def _binned(x: Array, y: Array) -> tuple[list[float], list[float]]:

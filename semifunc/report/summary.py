@@ -128,7 +128,7 @@ def summarise(results: Numbers, alpha: float) -> Summary:
 
 
 def _header(results: Numbers) -> Table:
-    method = Criterion.kinds[results.method]().title(not results.use_t)
+    method = Criterion.kinds[results.method]().title(results.scale_is_known)
     response = results.family.describe_response(results.response_name, results.response_levels)
     is_gaussian = results.family.measures_spread
     left = {
@@ -143,11 +143,15 @@ def _header(results: Numbers) -> Table:
         "R-squared" if is_gaussian else "Deviance explained": f"{results.rsquared:.4f}",
         "Adjusted": f"{results.rsquared_adj:.4f}",
         "Total edf": f"{results.edf_total:.2f}",
-        "Scale": _number(results.scale) + " (fixed)" * (not results.use_t),
+        "Scale": _number(results.scale) + " (fixed)" * results.scale_is_known,
         "GCV": _number(results.gcv),
         "AIC": f"{results.aic:.1f}",
     }
     rows = [[f"{a}:", b, f"{c}:", d] for (a, b), (c, d) in zip(left.items(), right.items())]
+    shapes = [
+        cell for name, value in results.shape.items() for cell in (f"{name}:", _number(value))
+    ]
+    rows += [[*shapes[start : start + 4], "", ""][:4] for start in range(0, len(shapes), 4)]
     return Table([], rows, "lllr")
 
 

@@ -11,7 +11,8 @@ from patsy import DesignInfo, PatsyError
 from semifunc.errors import SemifuncError
 
 
-def t_test(hypotheses: Any, params: pd.Series, covariance: pd.DataFrame, df: float | None) -> Any:
+def t_test(hypotheses: Any, params: pd.Series, covariance: pd.DataFrame, df: Any) -> Any:
+    """`df` is None for the normal distribution, or one for all coefficients, or one for each."""
     from statsmodels.stats.contrast import ContrastResults
 
     try:
@@ -29,4 +30,5 @@ def t_test(hypotheses: Any, params: pd.Series, covariance: pd.DataFrame, df: flo
     statistic = (effect - constraint.constants.ravel()) / errors
     if df is None:
         return ContrastResults(effect=effect, statistic=statistic, sd=errors, distribution="norm")
+    df = np.broadcast_to(df, len(params))[(matrix != 0).any(axis=0)].min(initial=np.max(df))
     return ContrastResults(effect=effect, t=statistic, sd=errors, df_denom=df)

@@ -20,6 +20,7 @@ from semifunc.linalg import Piece
 from semifunc.results.uncertainty import Uncertainty, find_uncertainty
 from semifunc.state import Array, stored
 from semifunc.terms.design import Design
+from semifunc.terms.random import Population
 
 
 @stored("effect estimate", "edf lam prior_variance shift")
@@ -65,32 +66,52 @@ class FittedModel:
     ) -> tuple[FittedModel, Array | None]:
         """The model, and each row's linear predictor if the table is in memory."""
         model, design, family = estimate.model, estimate.design, estimate.family
-        rows, df = model.rows, model.rows.count - estimate.edf
-        score = partial(_pearson, estimate.predictor, family, rows.in_memory)
+        rows, position, error = model.rows, estimate.smoothing.position, estimate.error_block
+        own = {
+            n: e.term.fitted(position[b.parameters])
+            for n, e in enumerate(design.effects)
+            for b in estimate.blocks_of(n)[:1]
+        }
+        changed = {n: term for n, term in own.items() if term is not design.effects[n].term}
+        score = partial(_pearson, estimate.predictor, family, rows.in_memory and not changed)
         sums = rows.over(design, score, columns=False)
-        given = family.working_scale(sums["pearson"], df)
-        scale = given or sums["pearson"] / max(df, 1e-8)
+        estimates = [_estimate_of(estimate, number) for number in range(len(design.effects))]
+        edf, pearson = estimate.edf, sums["pearson"]
+        if error is not None:  # its columns stay in the residuals
+            edf -= estimate.solution.edf[error.columns].sum()
+            pearson += estimate.problem.level_cost(position, estimate.coefficients)[0]
+        df = rows.count - edf
+        if model.groups is not None:  # a group's shared error is fitted once for all its rows
+            df -= (model.design_effect("") / model.unequal_weights - 1) * edf
+            df = max(df, (rows.count - edf) / 10)
+        given = family.working_scale(pearson, df)
+        scale = given or pearson / max(df, 1e-8)
+        for number in set(range(len(estimates))) - set(estimate.owners):
+            estimates[number].prior_variance /= max(scale, 1e-300)  # theirs is in absolute units
         fitted = cls(
             formula,
             model.criterion.name,
             algorithm,
             family,
-            design,
+            design.with_effect_terms(changed),
             estimate.coefficients,
-            [_estimate_of(estimate, number, scale) for number in range(len(design.effects))],
+            estimates,
             _unidentified(estimate),
-            collect_notes(estimate) + family.notes(sums["pearson"], df),
+            collect_notes(estimate) + family.notes(pearson, df),
             int(rows.count),
             model.training.survey.dropped.total(),
-            estimate.edf,
+            edf
+            + (0 if error is None else int(estimate.smoothing.searched[error.parameters].sum())),
             scale,
             given is not None and given == (family.scale or 1.0),
             estimate.converged,
             Uncertainty,  # type: ignore[arg-type]
         )
-        fitted.pending_uncertainty = partial(
-            find_uncertainty, estimate, scale, fitted.scale_is_known
-        )
+        robustness = max(model.robustness, family.robustness(pearson, df) * (error is None))
+        fitted.pending_uncertainty = partial(find_uncertainty, estimate, fitted, robustness)
+        if changed and rows.in_memory:
+            at = LinearPredictor(fitted.design, estimate.coefficients)
+            sums = rows.over(fitted.design, partial(_pearson, at, family, True), columns=False)
         return fitted, np.concatenate(sums["predictor"]) if rows.in_memory else None
 
     @property
@@ -103,13 +124,27 @@ class FittedModel:
         return replace(self, pending_uncertainty=self.uncertainty)
 
     @cached_property
+    def error_inflation(self) -> float:
+        """The variance of a least-squares model's whole error, over that of its independent part."""
+        serial = zip(self.design.effects, self.estimates) if self.family.is_least_squares else ()
+        return 1 + sum(own.prior_variance for effect, own in serial if effect.term.takes == "time")
+
+    @cached_property
+    def population(self) -> FittedModel:
+        """The model for a row of no known subject or time."""
+        terms = {n: effect.term for n, effect in enumerate(self.design.effects)}
+        absent: dict[int, Any] = {n: Population(term=t) for n, t in terms.items() if t.is_random}
+        design = self.design.with_effect_terms(absent)
+        return replace(self, design=design, pending_uncertainty=lambda: self.uncertainty)
+
+    @cached_property
     def row_variance(self) -> RowVariance:
         return RowVariance.of(self.design, self.uncertainty.covariance)
 
-    def critical_value(self, alpha: Any) -> float:
+    def critical_value(self, alpha: Any, df: Array | None = None) -> Any:
         if not isinstance(alpha, float | np.floating) or not 0 < alpha < 1:
             raise SemifuncError(f"alpha must lie between 0 and 1, not {alpha!r}.")
-        return float(-special.stdtrit(self.uncertainty.df, alpha / 2))
+        return -special.stdtrit(self.uncertainty.df if df is None else df, alpha / 2)
 
     @property
     def labels(self) -> list[str]:
@@ -145,22 +180,24 @@ def _pearson(
     return Sums(pearson=float(total), predictor=[predictor] * keep)
 
 
-def _estimate_of(estimate: Estimate, number: int, scale: float) -> EffectEstimate:
+def _estimate_of(estimate: Estimate, number: int) -> EffectEstimate:
     model, effect = estimate.model, estimate.design.effects[number]
     spec, term, sums = model.spec_of(number), effect.term, estimate.compressed.column_sums
     shift = getattr(term, "shift", np.zeros(term.n_free + term.size))
     if term.centred and effect.intercept is not None:
         ordinary = estimate.design.parametric_columns(effect.predictor)
         shift = sums[effect.columns] / (effect.intercept @ sums[ordinary])
-    lam, prior_variance = [], 1 / max(scale, 1e-300)
+    lam, prior_variance, edf = [], 1.0, float(estimate.solution.edf[effect.columns].sum())
     for block in estimate.blocks_of(number):
         if block.columns == effect.penalised:
             penalties = np.exp(estimate.smoothing.position[block.parameters])
-            chosen = np.broadcast_to(spec.get("lam", penalties / model.rows.count), len(penalties))
-            lam, prior_variance = chosen.tolist(), model.design_effect(spec.label) / penalties[0]
-    return EffectEstimate(
-        float(estimate.solution.edf[effect.columns].sum()), lam, prior_variance, shift
-    )
+            prior_variance = model.design_effect(spec.label) / penalties[0]
+            if block.penalty.is_error:
+                edf = float(estimate.smoothing.searched[block.parameters].sum())
+            else:
+                chosen = spec.get("lam", penalties / model.rows.count)
+                lam = np.broadcast_to(chosen, len(penalties)).tolist()
+    return EffectEstimate(edf, lam, prior_variance, shift)
 
 
 def _unidentified(estimate: Estimate) -> Array:

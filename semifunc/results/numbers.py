@@ -22,6 +22,7 @@ from semifunc.results.prediction import Prediction
 from semifunc.results.training import Influence, RowStatistics, TrainingRows, input_values
 from semifunc.results.uncertainty import INFINITE_DF
 from semifunc.state import Array
+from semifunc.terms import options
 from semifunc.terms.base import TermInfo, show_points
 
 
@@ -34,7 +35,13 @@ class Numbers:
         self.edf_total, self.df_resid = fit.edf_total, fit.rows - fit.edf_total
         self.k_constant = int(fit.design.constant is not None and fit.family.has_intercept)
         self.df_model = self.edf_total - self.k_constant * len(fit.design.predictors)
-        self.scale, self.use_t, self.notes = fit.scale, not fit.scale_is_known, list(fit.notes)
+        self.scale, self.notes = fit.scale * fit.error_inflation, list(fit.notes)
+        self.scale_is_known = fit.scale_is_known
+
+    @property
+    def use_t(self) -> bool:
+        """Whether tests use t and F: if the scale was estimated, or errors are robust."""
+        return self._fit.uncertainty.df < INFINITE_DF
 
     @property
     def _rows(self) -> TrainingRows:
@@ -66,6 +73,14 @@ class Numbers:
     def family(self) -> Family:
         """The response's distribution, with its estimated shape."""
         return self._fit.family
+
+    @property
+    def shape(self) -> pd.Series:
+        """The family's estimated shape parameters, and the `rho` of `ar1()`."""
+        values = self._fit.family.shape_values()
+        for effect in self._fit.design.effects:
+            values |= getattr(effect.term, "shape_values", dict)()
+        return pd.Series(values, dtype=float, name="shape")
 
     @property
     def edf(self) -> pd.Series:
@@ -153,6 +168,14 @@ class Numbers:
         return names, np.concatenate(fit.parametric_maps[:, hidden:]), unknown
 
     @property
+    def _parametric_df(self) -> Any:
+        own, count = self._fit.uncertainty.parameter_df, len(self._fit.design.predictors)
+        if own is None:
+            return self._fit.uncertainty.df
+        each = own.reshape(count, -1)
+        return each[:, each.shape[1] - len(self._parametric[0]) // count :].ravel()
+
+    @property
     def params(self) -> pd.Series:
         """The parametric coefficients."""
         names, mapping, _ = self._parametric
@@ -179,11 +202,11 @@ class Numbers:
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values: from t if the scale is estimated, else from the normal."""
-        return 2 * special.stdtr(self._fit.uncertainty.df, -self.tvalues.abs())
+        return 2 * special.stdtr(self._parametric_df, -self.tvalues.abs())
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for `params`, in the columns 0 and 1."""
-        params, reach = self.params, self._fit.critical_value(alpha) * self.bse
+        params, reach = self.params, self._fit.critical_value(alpha, self._parametric_df) * self.bse
         return pd.DataFrame({0: params - reach, 1: params + reach})
 
     def t_test(self, r_matrix: Any) -> Any:
@@ -191,8 +214,9 @@ class Numbers:
 
         Returns statsmodels' `ContrastResults`.
         """
-        df = self._fit.uncertainty.df
-        return t_test(r_matrix, self.params, self.cov_params(), df if df < INFINITE_DF else None)
+        return t_test(
+            r_matrix, self.params, self.cov_params(), self._parametric_df if self.use_t else None
+        )
 
     # The other terms
 
@@ -247,6 +271,17 @@ class Numbers:
         """For each term, the share of its fitted variation that the other terms can reproduce."""
         return pd.Series(self._source.concurvity.copy(), self._fit.labels, float, "concurvity")
 
+    def variance_components(self) -> pd.DataFrame:
+        """For each `re()`, by label: the standard deviation `sd`, and its 95% `lower` and `upper`."""
+        fit, ratios = self._fit, self._source.variance_ratios
+        rows = {
+            effect.label: np.sqrt(fit.scale * own.prior_variance)
+            * np.append(1.0, [np.nan] * 2 if ratios is None else ratios[number])
+            for number, (effect, own) in enumerate(zip(fit.design.effects, fit.estimates))
+            if effect.term.takes == "group"
+        }
+        return pd.DataFrame.from_dict(rows, "index", float, ["sd", "lower", "upper"])
+
     def coefficients(self, label: str) -> pd.Series:
         """For `f()` or `proj()`: what each point of a curve is multiplied by, before summing.
 
@@ -257,42 +292,52 @@ class Numbers:
 
     # New rows
 
-    def predict(self, new: Any = None) -> pd.Series:
+    def _model(self, random: bool) -> FittedModel:
+        return self._fit if options.flag("random", random) else self._fit.population
+
+    def predict(self, new: Any = None, *, random: bool = True) -> pd.Series:
         """The mean for each row of `new`, with its index; NaN where an input is missing.
 
-        Without `new`, the fitted values. For a Dask DataFrame, a lazy Dask Series.
+        Without `new`, the fitted values. For a Dask DataFrame, a lazy Dask Series. With
+        `random=False` it is the population's: `re()` and `ar1()` add nothing, and need no columns.
         """
-        return (
-            self.fittedvalues
-            if new is None
-            else prediction.as_table(self._fit, prediction.means, None, new)
+        fit = self._model(random)
+        if new is not None:
+            return prediction.as_table(fit, prediction.means, None, new)
+        if random:
+            return self.fittedvalues
+        return self._by_row(
+            self._rows.compute(partial(prediction.under, fit, prediction.means), 1)[:, 0]
         )
 
     def predict_terms(self, new: Any = None) -> pd.DataFrame:
         """Each term's part of the linear predictor, for `new` or else the training rows."""
         return self._table(prediction.contributions, prediction.term_labels(self._fit), new)
 
-    def get_prediction(self, new: Any = None, *, weights: Any = None) -> Prediction:
+    def get_prediction(
+        self, new: Any = None, *, weights: Any = None, random: bool = True
+    ) -> Prediction:
         """Predictions with intervals, for `new` or else the training rows.
 
         `weights` are those of the new observations: a number, a column name or an array.
+        `random` is as in `predict`.
         """
-        compute = prediction.predictor_and_error
+        fit, compute = self._model(random), prediction.predictor_and_errors
         if new is None:
             rows = self._rows
             own = (
-                rows.weights
+                rows.precision_weights
                 if weights is None
                 else prediction.observation_weights(weights, pd.DataFrame(index=rows.index))
             )
-            return Prediction(self._fit, rows.compute(compute, 2), rows.index, own)
+            return Prediction(
+                fit, rows.compute(partial(prediction.under, fit, compute), 3), rows.index, own
+            )
         if is_dask(new):
             raise SemifuncError("get_prediction() needs a table in memory. Use map_partitions.")
         frame = as_frame(new)
-        values = prediction.over_new(self._fit, compute, 2, frame)
-        return Prediction(
-            self._fit, values, frame.index, prediction.observation_weights(weights, frame)
-        )
+        values = prediction.over_new(fit, compute, 3, frame)
+        return Prediction(fit, values, frame.index, prediction.observation_weights(weights, frame))
 
     def novelty(self, new: Any = None) -> pd.DataFrame:
         """How far each curve lies from the training curves, in a column for each curve.
@@ -360,6 +405,17 @@ class Numbers:
         total = self.predict_terms()[effect.label].to_numpy() + rows.working(effect.predictor)[0]
         shown["partial"] = total / np.where(factors == 0, np.nan, factors)
         return pd.DataFrame(shown, rows.index)[factors != 0]
+
+    def dependence(self) -> pd.DataFrame:
+        """For the training rows: their `group`, and their `series` and `time`, where the model has
+        them. Groups are those of `groups=`, those found, or the levels of the first `re()`."""
+        rows, columns = self._rows, {}
+        if rows.groups is not None:
+            columns["group"] = rows.groups.astype(int)
+        if rows.times is not None:
+            values = rows.times[1]
+            columns |= {"series": values[:, 1:].sum(axis=1).astype(int), "time": values[:, 0]}
+        return pd.DataFrame(columns, rows.index)
 
     def get_influence(self) -> Influence:
         """Leverage, Cook's distance and leave-one-out residuals."""

@@ -67,6 +67,11 @@ class _Partition:
         return empty if self.columns else empty.iloc[:, 0].rename(None)
 
 
+def under(fit: FittedModel, compute: PerBlock, _: FittedModel, block: Block) -> Array:
+    """`compute` under this model, whichever is passed over the rows."""
+    return compute(fit, block)
+
+
 def means(fit: FittedModel, block: Block) -> Array:
     return fit.family.mean(fit.design.predictor(block, fit.coefficients))
 
@@ -122,10 +127,14 @@ def unmodelled_variance(fit: FittedModel, block: Block, predictor: int = 0) -> A
     return variances
 
 
-def predictor_and_error(fit: FittedModel, block: Block) -> Array:
+def predictor_and_errors(fit: FittedModel, block: Block) -> Array:
+    """The linear predictor, its error, and that with what random terms add to a new response."""
     variances = fit.row_variance(fit.design.pieces(block)) * fit.scale
-    errors = np.sqrt(variances + unmodelled_variance(fit, block))
-    return np.column_stack([fit.design.predictor(block, fit.coefficients), errors])
+    variances, noise = variances + unmodelled_variance(fit, block), np.zeros(block[COUNT])
+    for effect, found in zip(fit.design.effects, fit.estimates):
+        noise += effect.term.noise(block) * effect.multiplier(block) ** 2 * found.prior_variance
+    errors = np.sqrt([variances, variances + noise * fit.scale])
+    return np.column_stack([fit.design.predictor(block, fit.coefficients), *errors])
 
 
 def novelty_labels(fit: FittedModel) -> dict[str, str]:
@@ -170,7 +179,7 @@ class Prediction:
 
     def __init__(self, fit: FittedModel, values: Array, index: pd.Index, weights: Array) -> None:
         self._fit, self._index, self._weights = fit, index, weights
-        self._predictor, self._error = values.T
+        self._predictor, self._error, self._whole_error = values.T
         self.predicted_mean = fit.family.mean(self._predictor)
         self.se_mean = self._error * np.abs(fit.family.link.slope(self._predictor))
 
@@ -183,7 +192,7 @@ class Prediction:
         if not obs:
             return np.sort(family.mean(self._predictor[:, None] + self._error[:, None] * reach))
         noise = self._fit.uncertainty.noise
-        return family.interval(self._predictor, self._error, reach, noise, self._weights)
+        return family.interval(self._predictor, self._whole_error, reach, noise, self._weights)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The columns `mean`, `mean_se`, `mean_ci_lower`, ... `obs_ci_upper`."""

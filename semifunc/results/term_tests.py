@@ -6,10 +6,11 @@ import numpy as np
 from scipy import special
 
 from semifunc.fitting.estimate import Estimate, centred_gram, is_constant
-from semifunc.linalg import gram_root, row_squares
+from semifunc.linalg import cholesky, gram_root, invert_lower, row_squares
 from semifunc.results.model import FittedModel
-from semifunc.results.uncertainty import INFINITE_DF
+from semifunc.results.uncertainty import INFINITE_DF, Sandwich
 from semifunc.solver.factor import DRIFT, RESPONSE
+from semifunc.solver.problem import Solution
 from semifunc.state import Array
 
 EFFECTIVE_CANDIDATES = 3
@@ -18,41 +19,62 @@ EFFECTIVE_CANDIDATES = 3
 
 def term_tests(fit: FittedModel, estimate: Estimate) -> Array:
     """For each term: the statistic (F, or χ² if the scale is known), its p-value and its rank."""
-    rows, df = [], fit.uncertainty.df
+    rows, sandwich = [], fit.uncertainty.sandwich
     for number, effect in enumerate(estimate.design.effects):
-        if is_constant(estimate.design, effect, estimate.problem.gram):
+        term, df = effect.term, fit.uncertainty.df
+        if is_constant(estimate.design, effect, estimate.problem.gram) or term.takes == "time":
             rows.append([np.nan] * 3)
             continue
-        test = _wald_test if effect.term.n_free or not effect.term.size else _score_test
-        values, rank = test(estimate, number)
+        test = _wald_test if term.n_free or not term.size else _score_test
+        # The residuals cannot tell a random effect from the errors that its rows share.
+        values, rank, directions = test(estimate, number, None if term.is_random else sandwich)
         statistics = values / max(fit.scale, 1e-300) / rank if rank else np.zeros(1)
+        if sandwich is not None and directions is not None:  # as in Hotelling's T²
+            behind = max(sandwich.df(directions, rank), rank)
+            lost = (rank - 1) * (test is _wald_test)
+            df, statistics = min(df, behind - lost), statistics * (behind - lost) / behind
         pvalue = special.fdtrc(rank or 1.0, df, statistics).mean()
         if estimate.model.spec_of(number).is_selected and pvalue < 1:
             pvalue = -np.expm1(EFFECTIVE_CANDIDATES * np.log1p(-pvalue))
-        rows.append([statistics.mean() * (rank if df == INFINITE_DF else 1), pvalue, rank])
+        rows.append(
+            [statistics.mean() * (rank if fit.uncertainty.df == INFINITE_DF else 1), pvalue, rank]
+        )
     return np.reshape(rows, (-1, 3))
 
 
-def _wald_test(estimate: Estimate, number: int) -> tuple[Array, float]:
+_Test = tuple[Array, float, Array | None]
+"""Statistics on the scale of χ², their rank, and under a sandwich the directions that they test."""
+
+
+def _wald_test(estimate: Estimate, number: int, sandwich: Sandwich | None) -> _Test:
     """Wood (2013): a Wald statistic of the fitted values, with a fractional rank from the edf."""
     solution, effect = estimate.solution, estimate.design.effects[number]
     part = effect.columns
     root = gram_root(centred_gram(estimate.design, effect, estimate.problem.gram))[0].T
     if not len(root):
-        return np.zeros(1), 0.0
+        return np.zeros(1), 0.0, None
     spread, penalties = solution.covariance.root, solution.precision
     shrinkage = penalties[part] * ((spread[part] @ spread.T) ** 2 @ penalties)
-    vectors, errors, _ = np.linalg.svd(root @ spread[part], full_matrices=False)
+    vectors, errors, axes = np.linalg.svd(root @ spread[part], full_matrices=False)
     count = int(np.sum(errors > 1e-7 * errors[0]))
     rank = min(max(float(np.sum(estimate.problem.active[part] - shrinkage)), 1.0), count)
     scores = (root @ solution.coefficients[part] @ vectors)[:count] / errors[:count]
     whole, fraction = int(rank + 1e-9), rank % 1
+    directions = None
+    if sandwich is not None:
+        axes = axes[: min(whole + 1, count)]
+        covariance = axes @ sandwich.covariance @ axes.T
+        whitening = invert_lower(
+            cholesky(covariance + 1e-10 * covariance.trace() * np.eye(len(axes)))
+        )
+        scores, directions = whitening @ scores[: len(axes)], (whitening @ axes).T
+        directions[:, whole:] *= fraction**0.5
     total = scores[:whole] @ scores[:whole]
     if whole == count or whole > rank:
-        return np.array([total]), rank
+        return np.array([total]), rank, directions
     # The eigenvectors' signs are arbitrary, so both choices are tested, and averaged.
     cross = np.sqrt(2 * fraction * (1 - fraction)) * scores[whole - 1] * scores[whole]
-    return total + fraction * scores[whole] ** 2 + np.array([-cross, cross]), rank
+    return total + fraction * scores[whole] ** 2 + np.array([-cross, cross]), rank, directions
 
 
 def _beside_others(estimate: Estimate, number: int) -> tuple[Array, Array, Array]:
@@ -65,19 +87,38 @@ def _beside_others(estimate: Estimate, number: int) -> tuple[Array, Array, Array
     return own, explained, rows[:, RESPONSE] - explained @ (others.gram[RESPONSE, :DRIFT] @ root)
 
 
-def _score_test(estimate: Estimate, number: int) -> tuple[Array, float]:
+def _score_test(estimate: Estimate, number: int, sandwich: Sandwich | None) -> _Test:
     """For a term with nothing free: a score test of zero variance, with Satterthwaite's rank."""
     own, explained, scores = _beside_others(estimate, number)
+    reach = None
     if own.ndim == 2:
         information = own - explained @ explained.T
+        if sandwich is not None:
+            # The scores are `(information + S) b`. The term's own penalty is no part of their noise.
+            solution, part = estimate.solution, estimate.design.effects[number].columns
+            factor = estimate.model.design_effect(estimate.model.spec_of(number).label)
+            reach = (information + np.diag(solution.precision[part])) @ solution.covariance.root[
+                part
+            ]
+            information = _noise_of_scores(sandwich, reach, solution, part, factor)
         trace, square = np.trace(information), np.sum(information**2)
     else:
         lost = row_squares(explained)
         trace = np.sum(own - lost)
         square = own @ (own - 2 * lost) + np.sum((explained.T @ explained) ** 2)
     if trace <= 1e-12 * row_squares(explained).sum():
-        return np.zeros(1), 0.0
-    return np.array([scores @ scores * (trace / square)]), float(trace * (trace / square))
+        return np.zeros(1), 0.0, None
+    unit = trace / square
+    directions = None if reach is None else reach.T * unit**0.5
+    return np.array([scores @ scores * unit]), float(trace * unit), directions
+
+
+def _noise_of_scores(
+    sandwich: Sandwich, reach: Array, solution: Solution, part: slice, factor: float
+) -> Array:
+    root = solution.covariance.root[part]
+    prior = (root.T * solution.precision[part] * factor) @ root
+    return reach @ (sandwich.covariance - prior) @ reach.T
 
 
 def concurvity(estimate: Estimate) -> Array:

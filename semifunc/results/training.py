@@ -12,17 +12,23 @@ from scipy import special
 
 from semifunc.errors import SemifuncError, checks_keywords
 from semifunc.fitting.estimate import Estimate
-from semifunc.fitting.passes import RowVariance, Sums
-from semifunc.formula.reader import COUNT, RESPONSE, WEIGHTS, Block, Rows
+from semifunc.fitting.passes import LinearPredictor, RowVariance, Sums
+from semifunc.fitting.serial import time_indices
+from semifunc.formula.reader import COUNT, RESPONSE, SAMPLING, WEIGHTS, Block, Rows
+from semifunc.formula.replicates import Groups
 from semifunc.formula.sample import row_hashes
 from semifunc.formula.tables import Table
 from semifunc.results import term_tests
 from semifunc.results.model import FittedModel
 from semifunc.results.prediction import PerBlock, over_rows
+from semifunc.results.variances import interval_ratios
 from semifunc.state import Array, stored
 
 
-@stored("row statistics", "tests concurvity ssr deviance null_deviance llf parameter_cost")
+@stored(
+    "row statistics",
+    "tests concurvity ssr deviance null_deviance llf parameter_cost variance_ratios",
+)
 @dataclass(eq=False)
 class RowStatistics:
     """The numbers that come from the training rows, and that a model file keeps."""
@@ -34,6 +40,7 @@ class RowStatistics:
     null_deviance: float
     llf: float
     parameter_cost: float
+    variance_ratios: Array | None = None
 
 
 @dataclass
@@ -75,7 +82,9 @@ class TrainingRows:
 
     @cached_property
     def _scalars(self) -> Block:
-        parts = self.table.over_rows(partial(_scalar_values, self.fit, self._in_memory))
+        parts = self.table.over_rows(
+            partial(_scalar_values, self.fit, self.estimate.model.groups, self._in_memory)
+        )
         first, *others = parts.pop("index")
         whole = {key: np.concatenate(values) for key, values in parts.items()}
         return {**whole, "index": first.append(others) if others else first}
@@ -92,6 +101,33 @@ class TrainingRows:
     def weights(self) -> Array:
         weights = self.fit.family.observed(self._scalars)[1]
         return np.ones(len(self.index)) if weights is None else weights
+
+    @property
+    def precision_weights(self) -> Array:
+        return self.weights / self._scalars.get(SAMPLING, 1.0)
+
+    @cached_property
+    def groups(self) -> Array | None:
+        """Each row's group, or else its level of the first `re()`."""
+        if (groups := self.estimate.model.groups) is not None:
+            return self._scalars["groups"] if groups.share > 0.1 else None
+        effects = (effect for effect in self.fit.design.effects if effect.term.takes == "group")
+        return next(
+            (self.compute(partial(input_values, e.term.inputs), 1)[:, 0] for e in effects), None
+        )
+
+    @cached_property
+    def times(self) -> tuple[str, Array] | None:
+        """The name of the model's time index, and each row's series and time."""
+        serial = [e.term.inputs for e in self.fit.design.effects if e.term.takes == "time"]
+        for keys in serial or time_indices(self.estimate.model):
+            values = self.compute(partial(input_values, keys), len(keys))
+            return self.estimate.design.reader.scalars[keys[0]].name, values
+        return None
+
+    @cached_property
+    def variance_ratios(self) -> Array:
+        return interval_ratios(self.estimate)
 
     @property
     def predictor(self) -> Array:
@@ -124,7 +160,7 @@ class TrainingRows:
 
     def leverage(self, predictor: int = 0) -> Array:
         form = partial(_quadratic_form, self.estimate.leverage_form(predictor))
-        return self.working(predictor)[1] * self.compute(form, 1)[:, 0]
+        return self.working(predictor)[1] * self.compute(form, 1)[:, 0] / self.fit.error_inflation
 
     @cached_property
     def tests(self) -> Array:
@@ -150,8 +186,19 @@ class TrainingRows:
 
     @cached_property
     def _likelihood(self) -> tuple[float, float]:
-        scales = self.fit.scale, self.fit.scale_is_known
-        return self.fit.family.likelihood(self.response, self.predictor, self.weights, *scales)
+        fit, estimate, family = self.fit, self.estimate, self.fit.family
+        if estimate.error_block is None:
+            return family.likelihood(
+                self.response, self.predictor, self.weights, fit.scale, fit.scale_is_known
+            )
+        # The series is integrated out: exactly for normal errors, and otherwise as Laplace did.
+        predictor = self.compute(partial(_predictor_of, estimate.predictor), 1)[:, 0]
+        is_known = fit.scale_is_known or family.is_least_squares
+        llf, cost = family.likelihood(self.response, predictor, self.weights, fit.scale, is_known)
+        penalty, determinant = estimate.problem.level_cost(
+            estimate.smoothing.position, fit.coefficients
+        )
+        return llf - (penalty * cost / fit.scale + determinant) / 2, cost
 
     @property
     def llf(self) -> float:
@@ -170,6 +217,10 @@ def _predictor(fit: FittedModel, block: Block) -> Array:
     return fit.design.predictor(block, fit.coefficients)
 
 
+def _predictor_of(at: LinearPredictor, fit: FittedModel, block: Block) -> Array:
+    return at(block, None)
+
+
 def _with_predictor(compute: PerBlock, fit: FittedModel, block: Block) -> Array:
     return np.column_stack([_predictor(fit, block), compute(fit, block).reshape(block[COUNT], -1)])
 
@@ -179,11 +230,13 @@ def _computed(fit: FittedModel, compute: PerBlock, width: int, in_memory: bool, 
     return Sums(values=[over_rows(fit, compute, width, rows)], hashes=hashes)
 
 
-def _scalar_values(fit: FittedModel, in_memory: bool, rows: Rows) -> Any:
+def _scalar_values(fit: FittedModel, groups: Groups | None, in_memory: bool, rows: Rows) -> Any:
     if not len(rows):
         return None
     keys = [k for k in rows.values if k.startswith((RESPONSE, WEIGHTS)) or k in fit.design.offsets]
     values = {key: rows.encoded(key) * 1.0 for key in keys} | {"index": rows.index}
+    if groups is not None:
+        values["groups"] = groups.codes(rows)
     if not in_memory:
         size = len(fit.design.predictors)
         predictor = over_rows(fit, _predictor, size, rows)
@@ -223,7 +276,9 @@ class Influence:
         self.resid_press = fit.family.residuals(rows.response, left_out)
         self.hat_matrix_diag = leverage = leverages.sum(axis=0)
         rest = np.maximum(1 - leverage / len(leverages), 1e-12)
-        studentized = rows.pearson_residuals() / np.sqrt(max(fit.scale, 1e-300) * rest)
+        studentized = rows.pearson_residuals() / np.sqrt(
+            max(fit.scale * fit.error_inflation, 1e-300) * rest
+        )
         self.resid_studentized = self.resid_studentized_internal = studentized
         distances = studentized**2 * leverage / rest / fit.edf_total
         tails = special.fdtrc(fit.edf_total, fit.rows - fit.edf_total, distances)

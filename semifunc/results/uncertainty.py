@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from semifunc.fitting.estimate import Estimate
+from semifunc.fitting.scores import measure_scores
 from semifunc.formula.reader import COUNT, Block, observed_key
+from semifunc.linalg import row_squares
 from semifunc.solver.problem import Covariance
 from semifunc.solver.uncertainty import smoothing_uncertainty
 from semifunc.state import Array, stored
@@ -18,7 +21,25 @@ from semifunc.transforms.treatment import Treatment
 INFINITE_DF = 1e12
 
 
-@stored("uncertainty", "covariance df noise")
+@dataclass
+class Sandwich:
+    """The covariance of the scores as the residuals show it, where the posterior's is white."""
+
+    covariance: Array
+    """At a scale of one, and with what the penalties add."""
+    largest: Array
+    """The largest groups' scores, on the same scale and times their share in `covariance`."""
+    groups: int
+
+    def df(self, directions: Array, rank: float) -> float:
+        """The degrees of freedom behind the variance in these directions, which have a total of
+        `rank`: those of a Wishart matrix that varies as much."""
+        shares = row_squares(self.largest @ directions)
+        wobble = shares @ shares - shares.sum() ** 2 / self.groups / rank
+        return float(np.clip(rank * (rank + 1) / max(wobble, 1e-12), 1, max(self.groups - 1, 1)))
+
+
+@stored("uncertainty", "covariance df noise parameter_df")
 @dataclass(eq=False)
 class Uncertainty:
     covariance: Covariance
@@ -26,11 +47,42 @@ class Uncertainty:
     """Of the t and F distributions; as good as infinite when the scale is known."""
     noise: float
     """The scale of a new response about its mean."""
+    parameter_df: Array | None = None
+    """Under a sandwich, `df` for each parametric coefficient."""
+    sandwich: Sandwich | None = None
 
 
-def find_uncertainty(estimate: Estimate, scale: float, scale_is_known: bool) -> Uncertainty:
-    model, solution = estimate.model, estimate.solution
-    moved, rougher = [solution.covariance.root], [solution.covariance.root[:, :0]]
+def _sandwich(estimate: Estimate, scale: float, share: float) -> tuple[Sandwich, float]:
+    """It, and the mean of the squared residuals as they would be for new groups."""
+    model, solution, problem = estimate.model, estimate.solution, estimate.problem
+    root, scores = solution.covariance.root, measure_scores(estimate)
+    factors = np.full(len(root), model.design_effect(""))
+    for number, effect in enumerate(estimate.design.effects):
+        factors[effect.columns] = model.design_effect(model.spec_of(number).label)
+    levels = root.T @ problem.level_penalty(estimate.smoothing.position) @ root
+    prior, widened = (
+        (root.T * solution.precision * each) @ root + levels for each in (1.0, factors)
+    )
+    assumed = model.design_effect("") * (np.eye(len(prior)) - prior)
+    share /= max(scale, 1e-300)
+    covariance = widened + share * scores.by_group + (1 - share * scale) * assumed
+    return Sandwich(
+        covariance, scores.largest * share**0.5, scores.groups
+    ), scores.squares / model.rows.count
+
+
+def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncertainty:
+    model, solution, scale = estimate.model, estimate.solution, fit.scale
+    root, sandwich, noise = solution.covariance.root, None, scale
+    df = INFINITE_DF if fit.scale_is_known else max(fit.rows - fit.edf_total, 0.5)
+    if robustness:
+        sandwich, squares = _sandwich(estimate, scale, robustness)
+        values, vectors = np.linalg.eigh(sandwich.covariance)
+        root = root @ (vectors * np.sqrt(np.maximum(values, 0)))
+        df = min(df, max(sandwich.groups - 1, 1) / robustness**2)
+        if model.groups and not fit.scale_is_known and estimate.error_block is None:
+            noise += model.groups.share * (squares - noise)
+    moved, rougher = [root], [root[:, :0]]
     for block, owner in zip(estimate.problem.penalties.dense, estimate.owners):
         if estimate.smoothing.searched[block.parameters].any() and scale > 0:
             factor = model.design_effect(model.spec_of(owner).label)
@@ -38,15 +90,19 @@ def find_uncertainty(estimate: Estimate, scale: float, scale_is_known: bool) -> 
             moved.append(movement * np.sqrt(factor))
             rougher.append(rise * np.sqrt(factor))
     covariance = replace(solution.covariance, root=np.hstack(moved), rougher=np.hstack(rougher))
-    df = INFINITE_DF if scale_is_known else max(model.rows.count - estimate.edf, 0.5)
-    noise = scale
+    parameter_df = None
+    if sandwich is not None:
+        maps = np.concatenate(fit.parametric_maps)
+        errors = np.sqrt(row_squares(maps @ covariance.root)) + 1e-300
+        directions = (maps @ solution.covariance.root).T / errors
+        parameter_df = np.array([min(df, sandwich.df(each[:, None], 1)) for each in directions.T])
     if estimate.family.is_least_squares and model.training.survey.filled.total():
         # The residuals hold the training curves' filling error, which a new row brings for itself.
         sample = model.training.block
         filling = filling_variance(estimate.design, estimate.coefficients, sample)
         weights = estimate.family.observed(sample)[1]
-        noise = max(scale - np.mean(filling * (1.0 if weights is None else weights)), scale / 10)
-    return Uncertainty(covariance, df, noise)
+        noise = max(noise - np.mean(filling * (1.0 if weights is None else weights)), noise / 10)
+    return Uncertainty(covariance, df, noise, parameter_df, sandwich)
 
 
 def filling_variance(

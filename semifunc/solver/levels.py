@@ -72,9 +72,7 @@ class LevelProblem(Problem):
         return self._less(self.sums.T @ self._eliminate(position).solve(self.sums))
 
     def penalty(self, position: Array, coefficients: Array) -> float:
-        own = coefficients[len(self.active) :]
-        levels = own @ self._eliminate(position).penalise(own[:, None])[:, 0]
-        return super().penalty(position, coefficients) + float(levels)
+        return super().penalty(position, coefficients) + self.level_cost(position, coefficients)[0]
 
     def solve(self, position: Array) -> Solution:
         elimination = self._eliminate(position)
@@ -96,6 +94,11 @@ class LevelProblem(Problem):
             return super().seen_by(columns, position)
         return self._less(0.0), self.sums, self.weights
 
+    def level_cost(self, position: Array, coefficients: Array) -> tuple[float, float]:
+        """The levels' own penalty, and their part of the log determinant."""
+        own, elimination = coefficients[len(self.active) :], self._eliminate(position)
+        return float(own @ elimination.penalise(own[:, None])[:, 0]), elimination.log_determinant
+
     def level_penalty(self, position: Array) -> Array:
         """The levels' penalty, as they follow the dense coefficients: a quadratic form in those."""
         elimination = self._eliminate(position)
@@ -112,16 +115,18 @@ class LevelProblem(Problem):
 
     def _reduced_at(self, position: Array) -> Reduced:
         elimination = self._eliminate(position)
-        if elimination.beside.any() or np.ptp(elimination.diagonal):
+        is_error, penalty = self.penalties.blocks[-1].penalty.is_error, None
+        if is_error or elimination.beside.any() or np.ptp(elimination.diagonal):
             solved = elimination.solve(self.sums)
-            explained, penalty = self.sums.T @ solved, solved.T @ elimination.penalise(solved)
+            explained = self.sums.T @ solved
+            penalty = None if is_error else solved.T @ elimination.penalise(solved)
         else:
             nodes, grams = self._pooled
             shares = nodes / (nodes + elimination.diagonal[0])
             explained, penalty = np.tensordot([shares, shares * (1 - shares)], grams, 1)
         reduced = self._less(explained).reduced(penalty)
         reduced.log_determinant += elimination.log_determinant
-        reduced.edf += self.weights @ elimination.inverse[0]
+        reduced.edf += 0.0 if is_error else self.weights @ elimination.inverse[0]
         return reduced
 
     @cached_property

@@ -19,6 +19,8 @@ from semifunc.state import Array
 class Penalty(ABC):
     is_linear: ClassVar[bool] = False
     """Whether the log precisions are linear in the parameters."""
+    is_error: ClassVar[bool] = False
+    """Whether its columns are part of the error, and so use no degrees of freedom."""
     count: int
     """The number of parameters."""
 

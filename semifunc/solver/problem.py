@@ -101,6 +101,12 @@ class Problem:
         precision = self.precision(position)
         return float(precision @ coefficients[: len(precision)] ** 2)
 
+    def level_cost(self, position: Array, coefficients: Array) -> tuple[float, float]:
+        return 0.0, 0.0
+
+    def level_penalty(self, position: Array) -> Array:
+        return np.zeros((len(self.active),) * 2)
+
     def precision(self, position: Array) -> Array:
         precision = self.ridge.copy()
         precision[self.penalties.columns] += np.exp(self.penalties.log_precision(position)[0])

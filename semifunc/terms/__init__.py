@@ -1,5 +1,5 @@
 """Terms: frozen maps from rows to free and penalised columns."""
 
-from semifunc.terms import curve_smooth, functional, projection, random, smooth
+from semifunc.terms import curve_smooth, functional, projection, random, serial, smooth
 
-__all__ = ["curve_smooth", "functional", "projection", "random", "smooth"]
+__all__ = ["curve_smooth", "functional", "projection", "random", "serial", "smooth"]

@@ -20,6 +20,7 @@ from semifunc.formula.parse import Code
 from semifunc.formula.reader import Block, Reader
 from semifunc.formula.sample import Sample
 from semifunc.formula.survey import Survey
+from semifunc.formula.tables import Table
 from semifunc.linalg import Piece
 from semifunc.solver.penalty import Penalty, ridge
 from semifunc.state import Array, stored
@@ -35,6 +36,7 @@ MOST_COLUMNS = 6_000
 class Training:
     """What terms may learn from: the survey's summaries, and its sample with treated curves."""
 
+    table: Table
     reader: Reader
     survey: Survey
     sample: Sample
@@ -102,11 +104,6 @@ class TermSpec:
     def choose(self, settings: Settings) -> TermSpec:
         return replace(self, chosen={**self.chosen, **settings})
 
-    def given(self, rows: float) -> Array:
-        """The parameters of the term's penalty that the formula fixes, and NaN for the others."""
-        with np.errstate(divide="ignore"):
-            return np.log(np.multiply(self.get("lam", np.nan), rows))
-
     def size(self, initial: float, full: int, reserved: int = 0) -> int:
         """The current rank, of `full` at most. `reserved` columns count against a user's cap."""
         rank = self.options.get("rank", full + reserved)
@@ -159,7 +156,7 @@ class TermInfo:
     label, description : str
         The term, and its kernel or basis.
     kind : str
-        "curve", "gradient", "smooth" or "levels".
+        "curve", "gradient", "smooth", "levels" or "series".
     arguments, axes : list of str
         The names of its arguments, and for each "number", "hours" or "date".
     ranges : ndarray
@@ -201,6 +198,8 @@ class Term(ABC):
     several_arguments: ClassVar[bool] = False
     centred: ClassVar[bool] = False
     """Whether it is reported as averaging zero over the training rows."""
+    by_role: ClassVar[str] = "either"
+    """With "group", `by=` is one more input of the term, and does not multiply it."""
     is_random: ClassVar[bool] = False
     """Whether its penalty is a variance between subjects or times, and not a smoothness."""
 
@@ -249,6 +248,19 @@ class Term(ABC):
 
     def penalty(self) -> Penalty:
         return ridge(self.size)
+
+    def given(self, spec: TermSpec, rows: float) -> Array:
+        """The parameters of its penalty that the formula fixes, and NaN for the others."""
+        with np.errstate(divide="ignore"):
+            return np.log(np.multiply(spec.get("lam", np.nan), rows))
+
+    def fitted(self, parameters: Array) -> Term:
+        """The term as it predicts, if that depends on its penalty's parameters."""
+        return self
+
+    def noise(self, block: Block) -> Array | float:
+        """What it adds to the variance of a new response, but not of the mean, at a penalty of one."""
+        return 0.0
 
     def omitted(self, block: Block) -> Array | float:
         """Each row's prior variance, at a penalty of one, in directions that have no column."""

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from semifunc.errors import SemifuncError
-from semifunc.formula.reader import COUNT, Block, Reader, observed_key
+from semifunc.formula.reader import COUNT, RESPONSE, Block, Reader, observed_key
 from semifunc.linalg import Piece, scale_rows
 from semifunc.state import Array, stored
 from semifunc.terms.base import MOST_COLUMNS, Term, TermSpec
@@ -85,8 +85,12 @@ class Design:
 
     def with_terms(self, specs: list[TermSpec], may_eliminate: bool) -> Design:
         terms, eliminated = [spec.term for spec in specs], None
-        urges = [getattr(term, "urge_to_eliminate", 0) * may_eliminate for term in terms]
-        if max(urges, default=0) > MOST_DENSE_LEVELS:
+        urges = [getattr(term, "urge_to_eliminate", 0) for term in terms]
+        if np.inf in urges and not may_eliminate:
+            raise SemifuncError(
+                "ar1() cannot be fitted in this family. Use groups= for clustered errors."
+            )
+        if may_eliminate and max(urges, default=0) > MOST_DENSE_LEVELS:
             eliminated = int(np.argmax(urges))
         # By label, so that the formula's order cannot matter.
         starts, stride = [0] * len(terms), len(self.parametric.names)
@@ -106,6 +110,14 @@ class Design:
             for s, start in zip(specs, starts)
         ]
         return replace(self, effects=effects, eliminated=eliminated)
+
+    def with_effect_terms(self, terms: dict[int, Term]) -> Design:
+        """With other terms of the same size in some effects, and only the variables still needed."""
+        effects = [replace(e, term=terms.get(n, e.term)) for n, e in enumerate(self.effects)]
+        needed = {RESPONSE, *self.offsets, *(k for p in self.parametric.products for k in p.keys)}
+        needed |= {key for effect in effects for key in [*effect.term.inputs, effect.by] if key}
+        scalars = {key: value for key, value in self.reader.scalars.items() if key in needed}
+        return replace(self, effects=effects, reader=replace(self.reader, scalars=scalars))
 
     @cached_property
     def ordered(self) -> list[list[Effect]]:

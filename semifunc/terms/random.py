@@ -1,4 +1,4 @@
-"""`re(g)`: a random intercept for each level."""
+"""`re(g)`: a random intercept for each level or, with `by=`, a random slope."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import pandas as pd
 from semifunc.errors import SemifuncError
 from semifunc.formula.expression import quoted_name
 from semifunc.formula.levels import Levels
-from semifunc.formula.reader import Block
+from semifunc.formula.reader import COUNT, Block
 from semifunc.linalg import Banded
 from semifunc.state import Array, stored
 from semifunc.terms import options
@@ -23,7 +23,7 @@ from semifunc.terms.base import Component, Term, TermInfo, TermSpec, Training
 class RandomTerm(Term):
     call: ClassVar[str] = "re"
     takes: ClassVar[str] = "group"
-    accepts: ClassVar = {"lam": options.multiplier}
+    accepts: ClassVar = {"lam": options.multiplier, "by": options.anything}
 
     is_random: ClassVar[bool] = True
 
@@ -78,3 +78,35 @@ class RandomTerm(Term):
         return TermInfo(
             self.label, "levels", f"{self.size} levels", [self.name], ["number"], np.zeros((0, 2))
         )
+
+
+@dataclass(eq=False, kw_only=True)
+class Population(Term):
+    """Stands in for a random term, to predict for nobody in particular."""
+
+    is_random: ClassVar[bool] = True
+    term: Term
+
+    @classmethod
+    def learn(cls, spec: TermSpec, training: Training) -> Term:
+        raise NotImplementedError("it is made from a fitted term")
+
+    @property
+    def n_free(self) -> int:
+        return 0
+
+    @property
+    def size(self) -> int:
+        return self.term.size
+
+    def raw(self, block: Block) -> Banded:
+        return Banded(np.zeros(block[COUNT], int), np.zeros((1, block[COUNT])), self.size)
+
+    def noise(self, block: Block) -> float:
+        return 1.0
+
+    def component(self, at: Any, deriv: int) -> Component:
+        return self.term.component(at, deriv)
+
+    def info(self) -> TermInfo:
+        return self.term.info()

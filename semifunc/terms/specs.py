@@ -12,9 +12,9 @@ from semifunc.errors import SemifuncError, suggest
 from semifunc.formula.binder import Binder
 from semifunc.formula.expression import option_value
 from semifunc.formula.parse import Call, Code, Formula, parse
-from semifunc.formula.reader import RESPONSE, Reader
+from semifunc.formula.reader import Reader
+from semifunc.formula.replicates import copy_belief
 from semifunc.formula.safety import as_function
-from semifunc.formula.sample import Sample
 from semifunc.terms import options
 from semifunc.terms.base import MOST_COLUMNS, Term, TermSpec, Training
 from semifunc.terms.design import Design
@@ -37,6 +37,8 @@ def bind_terms(formula: Formula, binder: Binder) -> tuple[Training, list[TermSpe
     ordinary = [tuple(binder.scalar(code, "either") for code in term) for term in formula.ordinary]
     offsets = [_offset(call, binder) for call in formula.calls if call.name == "offset"]
     specs = [_spec(call, binder) for call in formula.calls if call.name != "offset"]
+    if sum(spec.kind.takes == "time" for spec in specs) > 1:
+        raise SemifuncError("A model takes one ar1(). Its by= gives each subject a series.")
     exact = any(spec.options.get("rank") == "full" for spec in specs)
     survey, reader = binder.finish(MOST_COLUMNS + 1 if exact else SAMPLE_ROWS), binder.reader
     specs = [split for spec in specs for split in _split_by(spec, reader, ordinary)]
@@ -44,9 +46,14 @@ def bind_terms(formula: Formula, binder: Binder) -> tuple[Training, list[TermSpe
     sample = survey.sample
     assert sample is not None
     treatments, block = binder.treat(sample.block(reader))
-    count = survey.count * _distinct_share(sample, reader)
-    training = Training(reader, survey, sample, treatments, block, count, binder.notes)
+    count = survey.count * (len(sample) / sample.copies.sum()) ** copy_belief(
+        sample, bool(treatments)
+    )
+    training = Training(
+        binder.table, reader, survey, sample, treatments, block, count, binder.notes
+    )
     parametric, owner = Parametric.learn(ordinary, training), None
+    specs = [spec for spec in specs if spec.options.get("rho") != 0]  # which declares independence
     if parametric.constant(training) is None:
         owner = next((n for n, s in enumerate(specs) if s.kind.centred and s.by is None), None)
         if owner is not None:
@@ -104,13 +111,17 @@ def _spec(call: Call, binder: Binder) -> TermSpec:
         inputs = [binder.scalar(code, kind.takes) for code in call.arguments]
     by = call.options.get("by")
     label = values.get("label", f"{call.name}({', '.join(code.text for code in call.arguments)})")
-    return TermSpec(kind, call.code, label, inputs, values, _by(by, binder) if by else None)
+    key = _by(by, binder, kind.by_role) if by else None
+    if key and kind.by_role == "group":
+        label = values.get("label", f"{label}:{binder.reader.scalars[key].name}")
+        inputs, key = [*inputs, key], None
+    return TermSpec(kind, call.code, label, inputs, values, key)
 
 
-def _by(code: Code, binder: Binder) -> str:
+def _by(code: Code, binder: Binder, role: str) -> str:
     if quoted := re.fullmatch(r"""(['"])(.*)\1""", code.text):
         code = replace(code, text=quoted[2] if quoted[2].isidentifier() else f"Q({code.text})")
-    return binder.scalar(code, "either")
+    return binder.scalar(code, role)
 
 
 def _split_by(spec: TermSpec, reader: Reader, ordinary: list[tuple[str, ...]]) -> list[TermSpec]:
@@ -148,22 +159,3 @@ def _check_labels(specs: list[TermSpec], seen: set[str]) -> None:
                 f'Two terms have the label {spec.label!r}. Give one a label="...".'
             )
         seen.add(spec.label)
-
-
-def _distinct_share(sample: Sample, reader: Reader) -> float:
-    """The share of the rows that is left if copies (as from a bootstrap) count once.
-
-    Equal rows are coincidences to the extent that covariates also recur with another response.
-    """
-    rows = sample.copies.sum()
-    if rows == len(sample):
-        return 1.0
-    counts = np.unique(sample.values[RESPONSE], return_counts=True)[1]
-    own_pattern = len(np.unique(sample.patterns)) / len(sample)
-    if reader.curves or len(counts) > 10:
-        belief = np.interp(own_pattern, [0.5, 0.85], [0, 1])
-    else:
-        belief = np.interp(own_pattern, [0.8, 0.98], [0, 1]) * min(
-            (len(sample) - counts.max()) / 15, 1
-        )
-    return float((len(sample) / rows) ** belief)
