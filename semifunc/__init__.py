@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from semifunc import datasets
+from semifunc import datasets, families
 from semifunc.data.constructors import curves, curves_from_long
 from semifunc.data.curve import Curve
 from semifunc.data.curve_array import CurveArray, CurveDtype
@@ -26,6 +26,7 @@ __all__ = [
     "curves",
     "curves_from_long",
     "datasets",
+    "families",
     "load",
     "sflm",
 ]

@@ -8,10 +8,13 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from semifunc import storage
+from semifunc.data.frames import as_frame
 from semifunc.errors import SemifuncError, checks_keywords
 from semifunc.paper.representer import Representer, build_representer
+from semifunc.report.validation import Validation
+from semifunc.results import held_out
+from semifunc.results.answers import Answers
 from semifunc.results.model import FittedModel
-from semifunc.results.numbers import Numbers
 from semifunc.results.training import RowStatistics
 
 if TYPE_CHECKING:
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @checks_keywords
-class SFLMResults(Numbers):
+class SFLMResults(Answers):
     """A fitted semi-functional linear model.
 
     Attributes
@@ -96,6 +99,13 @@ class SFLMResults(Numbers):
         from semifunc.report.diagnostics import plot_diagnostics
 
         return plot_diagnostics(self, axes)
+
+    def validate(self, new: Any) -> Validation:
+        """Measure the predictions for `new`, which holds the response too."""
+        response, (mean, limits) = held_out.responses(self._fit, new), held_out.predicted(self, new)
+        shown = held_out.labelled(self.family, response, mean, as_frame(new).index)
+        metrics = held_out.measure(self.family, response, mean, limits)
+        return Validation(self.formula, self.family, *shown, metrics)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, without the training rows, for `semifunc.load`."""

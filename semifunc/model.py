@@ -61,6 +61,7 @@ class SFLM:
         gamma: float = 1.4,
         algorithm: str = "joint",
         cov_type: str = "nonrobust",
+        select: bool = False,
     ) -> SFLMResults:
         """Choose the smoothing and estimate. The parameters are those of `sflm`."""
         spec, gamma = self._spec, options.positive("gamma", gamma)
@@ -73,6 +74,7 @@ class SFLM:
         joint = any(term.is_adaptive or term.kind.takes == "time" for term in spec.terms)
         kind = REML if joint else Criterion.kinds[method]
         spec = replace(spec, robustness=max(spec.robustness, cov_type == "robust"))
+        spec = replace(spec, selects=options.flag("select", select))
         with progress.task("Fitting"), one_pool():
             try:
                 estimate = ALGORITHMS[algorithm](replace(spec, criterion=kind(gamma)))
@@ -99,6 +101,7 @@ def sflm(
     sampling_weights: Any = None,
     groups: Any = None,
     cov_type: str = "nonrobust",
+    select: bool = False,
     missing: str = "drop",
     variables: Mapping[str, Any] | None = None,
 ) -> SFLMResults:
@@ -119,8 +122,10 @@ def sflm(
         What a degree of freedom counts for in "gcv". Values above 1 guard against interpolation.
     algorithm : {"joint", "two-step"}
         The minimiser of the penalised sum of squares, or the paper's algorithm as printed.
-    family : str or statsmodels family, optional
-        "binomial", "poisson" or "gamma" (with the log link). By default, Gaussian.
+    family : str or family, optional
+        "binomial", "poisson", "gamma", "negbin", "t", "beta", "tweedie", "ordinal" or
+        "multinomial"; one of `semifunc.families`, such as `Quantile(0.9)`; or one of statsmodels'.
+        By default Gaussian, or Cox's model for a response `Surv(time, event)`.
     scale : float, optional
         A known scale. By default it is 1 for the binomial, and estimated for the others.
     weights : str, array_like or Series, optional
@@ -133,6 +138,8 @@ def sflm(
         time index is checked for serial correlation. False declares the rows independent.
     cov_type : {"nonrobust", "robust"}
         "robust" gives sandwich errors for every coefficient, band and test.
+    select : bool
+        Whether the terms' null spaces are penalised too, so that a whole term can vanish.
     missing : {"drop", "raise"}
         What to do with incomplete rows.
     variables : dict, optional
@@ -145,4 +152,6 @@ def sflm(
     spec = read_model(
         formula, data, family, scale, weights, sampling_weights, groups, missing, variables
     )
-    return SFLM(formula, spec).fit(method, gamma=gamma, algorithm=algorithm, cov_type=cov_type)
+    return SFLM(formula, spec).fit(
+        method, gamma=gamma, algorithm=algorithm, cov_type=cov_type, select=select
+    )

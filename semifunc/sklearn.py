@@ -12,6 +12,8 @@ from scipy.sparse import issparse
 
 from semifunc.data.frames import as_frame
 from semifunc.errors import SemifuncError, import_extra
+from semifunc.families import Cox, Family
+from semifunc.families.measures import concordance
 from semifunc.formula.expression import caller_scope
 from semifunc.model import sflm
 from semifunc.state import Array
@@ -32,6 +34,7 @@ class _FormulaEstimator(BaseEstimator):
     formula: str
     method: str | None
     gamma: float
+    select: bool
     variables: Mapping[str, Any] | None
     _columns: pd.Index | None
 
@@ -63,7 +66,11 @@ class _FormulaEstimator(BaseEstimator):
         response = "y"
         while response in frame.columns or re.search(rf"\b{response}\b", str(self.formula)):
             response += "_"
-        frame[response] = y
+        if np.ndim(y) == 2:  # times and events
+            frame[response], frame[f"{response}_event"] = y.T
+            response = f"Surv({response}, {response}_event)"
+        else:
+            frame[response] = y
         weights = None if sample_weight is None else np.asarray(sample_weight)
         is_share = (
             options.get("family") == "binomial" and weights is not None and (weights % 1).any()
@@ -73,6 +80,7 @@ class _FormulaEstimator(BaseEstimator):
             frame,
             groups=groups if groups is None or groups is False else np.asarray(groups),
             method=self.method,
+            select=self.select,
             gamma=self.gamma,
             weights=None if is_share else weights,
             sampling_weights=weights if is_share else None,
@@ -99,8 +107,9 @@ class SFLMRegressor(RegressorMixin, _FormulaEstimator):
     formula : str
         The right-hand side, such as `"f(x) + s(z)"`. The columns of an array are called `x0`,
         `x1`, ..., so `"f(x)"` takes each of its rows as a curve.
-    method, gamma, algorithm, family, scale
-        As in `sflm`.
+    method, gamma, algorithm, family, scale, select
+        As in `sflm`. With `family="cox"`, `y` has the columns time and event, `predict` gives the
+        relative hazard, and `score` the concordance.
     variables : dict, optional
         The formula's names other than columns, such as a `grid`. Pipelines and parallel jobs
         cannot see the caller's variables.
@@ -120,30 +129,52 @@ class SFLMRegressor(RegressorMixin, _FormulaEstimator):
         algorithm: str = "joint",
         family: Any = None,
         scale: float | None = None,
+        select: bool = False,
         variables: Mapping[str, Any] | None = None,
     ) -> None:
         self.formula, self.method, self.gamma, self.algorithm = formula, method, gamma, algorithm
-        self.family, self.scale, self.variables = family, scale, variables
+        self.family, self.scale, self.select, self.variables = family, scale, select, variables
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit on the rows of `X`. `y`, `sample_weight` and `groups` go with them by position."""
         options = {"algorithm": self.algorithm, "family": self.family, "scale": self.scale}
-        return self._fit(X, column_or_1d(y, warn=True), sample_weight, groups, **options)
+        if Family.of(self.family).outputs is not None:
+            raise SemifuncError("A response of classes needs SFLMClassifier.")
+        y = _times_and_events(y) if self._is_cox else column_or_1d(y, warn=True)
+        return self._fit(X, y, sample_weight, groups, **options)
+
+    @property
+    def _is_cox(self) -> bool:
+        return isinstance(Family.of(self.family), Cox)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², or for Cox's model the concordance."""
+        if not self._is_cox:
+            return super().score(X, y, sample_weight)
+        times, events = _times_and_events(y).T
+        return concordance(times, events > 0, self.predict(X), np.zeros(len(times)))
 
     def predict(self, X: Any) -> Array:
         """The predicted means; NaN for a row that lacks an input."""
         return self._means(X)
 
 
-class SFLMClassifier(ClassifierMixin, _FormulaEstimator):
-    """A binomial `sflm` as a scikit-learn classifier of two classes.
+def _times_and_events(y: Any) -> Array:
+    if np.ndim(y) != 2 or np.shape(y)[1] != 2:
+        raise SemifuncError("For Cox's model, y needs two columns: the time and the event.")
+    return np.asarray(y, float)
 
-    `formula`, `method`, `gamma` and `variables` are as in `SFLMRegressor`.
+
+class SFLMClassifier(ClassifierMixin, _FormulaEstimator):
+    """`sflm` as a scikit-learn classifier: binomial for two classes, and multinomial for more.
+
+    With `family="ordinal"` the sorted classes are taken for ordered. The other parameters are as in
+    `SFLMRegressor`.
 
     Attributes
     ----------
     classes_ : ndarray
-        The two classes. The second is the modelled one.
+        The classes, sorted. The first is the reference.
     results_ : SFLMResults
         The fitted model.
     """
@@ -154,9 +185,12 @@ class SFLMClassifier(ClassifierMixin, _FormulaEstimator):
         *,
         method: str | None = None,
         gamma: float = 1.4,
+        family: Any = None,
+        select: bool = False,
         variables: Mapping[str, Any] | None = None,
     ) -> None:
         self.formula, self.method, self.gamma, self.variables = formula, method, gamma, variables
+        self.family, self.select = family, select
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit on the rows of `X`. `y`, `sample_weight` and `groups` go with them by position."""
@@ -165,31 +199,25 @@ class SFLMClassifier(ClassifierMixin, _FormulaEstimator):
             raise SemifuncError("Input y contains NaN or infinity, which is no class.")
         check_classification_targets(labels)
         self.classes_, codes = np.unique(labels, return_inverse=True)
-        count = len(self.classes_)
         counted = np.asarray(sample_weight) != 0
-        if count == 2 and counted.shape == codes.shape and counted.any():
-            count = len(np.unique(codes[counted]))
-        if count != 2:
-            raise SemifuncError(
-                f"Only binary classification is supported. y has {count} class(es)."
-            )
-        return self._fit(X, codes, sample_weight, groups, family="binomial")
+        weighed = counted.shape == codes.shape and counted.any()
+        if len(np.unique(codes[counted] if weighed else codes)) < 2:
+            raise SemifuncError("A classifier needs two classes or more, and y has 1 class.")
+        family = self.family or ("binomial" if len(self.classes_) == 2 else "multinomial")
+        return self._fit(X, codes, sample_weight, groups, family=family)
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class; NaN for a row that lacks an input."""
-        second = self._means(X)
-        return np.column_stack([1 - second, second])
+        means = self._means(X)
+        if means.ndim == 1:
+            return np.column_stack([1 - means, means])
+        chances = np.zeros((len(means), len(self.classes_)))  # a class may have had no weight
+        chances[:, self.results_.response_levels] = means
+        return chances
 
     def predict(self, X: Any) -> Array:
-        """The more probable class."""
-        second = self._means(X)
-        if np.isnan(second).any():
-            raise SemifuncError(
-                f"Row {np.isnan(second).argmax()} lacks an input, so it has no class."
-            )
-        return self.classes_[(second > 0.5).astype(int)]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+        """The most probable class."""
+        chances = self.predict_proba(X)
+        if (lacking := np.isnan(chances).any(axis=1)).any():
+            raise SemifuncError(f"Row {lacking.argmax()} lacks an input, so it has no class.")
+        return self.classes_[chances.argmax(axis=1)]

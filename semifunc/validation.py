@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -11,47 +10,29 @@ import numpy as np
 import pandas as pd
 
 from semifunc import progress
+from semifunc.data.axis import to_axis
 from semifunc.data.frames import align_to_rows, as_frame, is_dask
 from semifunc.errors import SemifuncError, held_warnings, warn
+from semifunc.families.base import Family
 from semifunc.fitting.reading import read_model
 from semifunc.formula.expression import caller_scope
 from semifunc.formula.reader import RESPONSE
 from semifunc.model import sflm
+from semifunc.report.validation import Validation
+from semifunc.results import held_out
 from semifunc.state import Array
 from semifunc.terms.specs import parse_formula
 
 Folds = list[tuple[Array, Array]]
-_FIT_OPTIONS = ("method", "gamma", "algorithm", "cov_type")
+_FIT_OPTIONS = ("method", "gamma", "algorithm", "cov_type", "select")
 
 
-@dataclass
-class CrossValidation:
-    """The result of `cross_validate`.
-
-    Attributes
-    ----------
-    predictions : Series
-        Each row's predicted mean from the fits that left it out; NaN if it was never predicted.
-    observed : Series
-        The response, as numbers; NaN for incomplete rows.
-    rmse : float
-        The root mean squared error over all held-out predictions, without weights.
-    fold_rmse : ndarray
-        That of each fold.
-    """
-
-    predictions: pd.Series
-    observed: pd.Series
-    rmse: float
-    fold_rmse: Array
-
-    def __repr__(self) -> str:
-        return f"<CrossValidation: rmse {self.rmse:.4g} over {len(self.fold_rmse)} folds>"
+CrossValidation = Validation
 
 
 def cross_validate(
-    formula: str, data: Any, cv: Any = 5, groups: Any = None, **options: Any
-) -> CrossValidation:
+    formula: str, data: Any, cv: Any = 5, groups: Any = None, *, time: Any = None, **options: Any
+) -> Validation:
     """Cross-validate a formula. Everything, gap filling included, is learned inside each fold.
 
     Parameters
@@ -64,10 +45,13 @@ def cross_validate(
     groups : str or array_like, optional
         Rows with one value, such as a subject's visits, stay in one fold, and are the `groups` of
         each fit. With a number of folds, so do the copies and replicates that are found without it.
+    time : str or array_like, optional
+        Validates in time order: the rows are cut into `cv + 1` periods, and each but the first is
+        predicted from all before it.
     **options
         Passed to `sflm`.
     """
-    study = _Study(data, groups, options)
+    study = _Study(data, groups, time, options)
     observed = study.observed(formula)
     folds = study.folds(cv, observed, formula)
     with progress.task("Cross-validating", "fold", len(folds)):
@@ -79,6 +63,8 @@ def compare(
     data: Any,
     cv: Any = 5,
     groups: Any = None,
+    *,
+    time: Any = None,
     **options: Any,
 ) -> pd.DataFrame:
     """Compare formulas for one response, on the rows that are complete for all and the same folds.
@@ -89,14 +75,15 @@ def compare(
     -------
     DataFrame
         A row for each formula: `nobs`, `edf`, `gcv`, `aic`, and the cross-validated `rmse` with
-        its standard error over the folds, `rmse_se`.
+        its standard error over the folds, `rmse_se`. Responses that are no plain numbers get the
+        `metrics` of `cross_validate`, each with its standard error.
     """
     if isinstance(formulas, str) or not isinstance(formulas, Iterable):
         formulas = [formulas]
     named = dict(formulas) if isinstance(formulas, Mapping) else {str(f): f for f in formulas}
     if not named:
         raise SemifuncError("compare() needs at least one formula.")
-    study = _Study(data, groups, options)
+    study = _Study(data, groups, time, options)
     responses = np.array([study.observed(text) for text in named.values()])
     observed = np.where(np.isnan(responses).any(axis=0), np.nan, responses[0])
     complete = np.flatnonzero(~np.isnan(observed))
@@ -107,15 +94,16 @@ def compare(
     folds, rows = study.folds(cv, observed, next(iter(named.values()))), []
     with progress.task("Comparing", "fold", len(named) * len(folds)):
         for text in named.values():
-            whole, held_out = study.fit(text, complete), study.run(text, folds, observed)
-            spread = pd.Series(held_out.fold_rmse).sem()
-            rows.append([whole.nobs, whole.edf_total, whole.gcv, whole.aic, held_out.rmse, spread])
-    columns = ["nobs", "edf", "gcv", "aic", "rmse", "rmse_se"]
-    return pd.DataFrame(rows, pd.Index(list(named), name="formula"), columns)
+            whole, found = study.fit(text, complete), study.run(text, folds, observed)
+            row = {"nobs": whole.nobs, "edf": whole.edf_total, "gcv": whole.gcv, "aic": whole.aic}
+            for name in ["rmse"] if "rpd" in found.metrics else found.metrics.index:
+                row[name], row[f"{name}_se"] = found.metrics[name], found.fold_metrics[name].sem()
+            rows.append(row)
+    return pd.DataFrame(rows, pd.Index(list(named), name="formula"))
 
 
 class _Study:
-    def __init__(self, data: Any, groups: Any, options: dict[str, Any]) -> None:
+    def __init__(self, data: Any, groups: Any, time: Any, options: dict[str, Any]) -> None:
         if is_dask(data):
             raise SemifuncError(
                 "Cross-validation needs a table in memory. Use a sample of the rows."
@@ -127,6 +115,9 @@ class _Study:
             for name in ("weights", "sampling_weights", "groups")
             if self.options.get(name) is not None and self.options[name] is not False
         }
+        self.time = None if time is None else align_to_rows(time, self.frame, "time")
+        self.read: dict[str, tuple[Family, Array]] = {}
+        """By formula: the family, and the response as it sees it."""
         self.found: list[Array] = []
         """For each formula that reveals groups, each row's; NaN for incomplete rows."""
 
@@ -140,6 +131,8 @@ class _Study:
         rows = spec.training.table.over_rows(lambda rows: rows)
         if spec.groups is not None and spec.groups.belief > 0.5:
             self.found.append(rows.spread(spec.groups.codes(rows) * 1.0))
+        own = {key: rows.encoded(key) for key in rows.values if key.startswith(RESPONSE)}
+        self.read[formula] = spec.family, rows.spread(spec.family.observed(own)[0] * 1.0)
         return rows.spread(rows.encoded(RESPONSE) * 1.0)
 
     def fit(self, formula: str, rows: Array) -> Any:
@@ -155,6 +148,8 @@ class _Study:
                 raise SemifuncError("groups has missing values.")
         elif self.found:
             codes = min((pd.factorize(each[complete])[0] for each in self.found), key=np.max)
+        if self.time is not None:
+            return _in_time_order(cv, self.time.iloc[complete], complete, codes)
         if isinstance(cv, Integral):
             units = np.arange(len(complete)) if codes is None else codes
             count = units.max() + 1
@@ -189,27 +184,46 @@ class _Study:
             raise SemifuncError("cv holds out no complete row.")
         return [(train, test) for train, test in folds if len(test)]
 
-    def run(self, formula: str, folds: Folds, observed: Array) -> CrossValidation:
-        sums, counts = np.zeros((2, len(observed)))
-        squares = []
+    def run(self, formula: str, folds: Folds, observed: Array) -> Validation:
+        (family, response), parts = self.read[formula], []
         with held_warnings() as held:
             for number, (train, test) in enumerate(folds):
                 try:
-                    predicted = self.fit(formula, train).predict(self.frame.iloc[test]).to_numpy()
+                    results = self.fit(formula, train)
+                    mean, limits = held_out.predicted(results, self.frame.iloc[test])
                 except SemifuncError as error:
                     raise SemifuncError(f"In fold {number + 1}: {error}") from None
-                test, predicted = test[~np.isnan(predicted)], predicted[~np.isnan(predicted)]
-                np.add.at(sums, test, predicted)
-                np.add.at(counts, test, 1)
-                squares.append((predicted - observed[test]) ** 2)
+                if family.outputs:  # a fold may lack a class
+                    chances = pd.DataFrame(mean, columns=results.family.outputs)
+                    mean = chances.reindex(columns=family.outputs, fill_value=0.0).to_numpy()
+                parts.append((test, mean, limits))
                 progress.advance("fold")
         for message in dict.fromkeys(held):
             if "extrapolations" not in message:  # test rows always reach a little further
                 warn(message)
-        index = self.frame.index
-        return CrossValidation(
-            pd.Series(sums / np.where(counts > 0, counts, np.nan), index),
-            pd.Series(observed, index),
-            float(np.sqrt(np.concatenate(squares).mean())),
-            np.sqrt([part.mean() for part in squares if len(part)]),
+        parts = [part for part in parts if not np.isnan(part[1]).all()] or parts
+        by_fold = [held_out.measure(family, response[test], *rest) for test, *rest in parts]
+        test, mean, limits = (
+            None if each[0] is None else np.concatenate(each) for each in zip(*parts)
         )
+        metrics = held_out.measure(family, response[test], mean, limits)
+        means = pd.DataFrame(mean).groupby(test).mean().reindex(range(len(observed))).to_numpy()
+        shown = held_out.labelled(
+            family, response, means if family.outputs else means[:, 0], self.frame.index
+        )
+        return Validation(
+            formula, family, *shown, metrics, pd.DataFrame(by_fold).reset_index(drop=True)
+        )
+
+
+def _in_time_order(cv: Any, time: pd.Series, complete: Array, codes: Array | None) -> Folds:
+    """Rows of one time stay together, and so does a group, at its last time."""
+    if time.hasnans:
+        raise SemifuncError("time has missing values.")
+    points = pd.Series(to_axis(time, "time")[0])
+    points = points if codes is None else points.groupby(codes).transform("max")
+    steps = np.unique(points, return_inverse=True)[1]
+    if not isinstance(cv, Integral) or not 1 <= int(cv) <= steps.max():
+        raise SemifuncError(f"With time=, cv must be a number of folds from 1 to {steps.max()}.")
+    period = steps * (int(cv) + 1) // (steps.max() + 1)
+    return [(complete[period < n], complete[period == n]) for n in range(1, int(cv) + 1)]

@@ -49,6 +49,12 @@ class SharedCurves:
     def points(self) -> np.ndarray:
         return self.grid
 
+    def listed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The row, the point and the value of each observation."""
+        values = self.rows(slice(None))
+        row, column = np.nonzero(~np.isnan(values))
+        return row, self.grid[column], values[row, column]
+
     def moved(self, points: np.ndarray, axis: str) -> SharedCurves:
         """The same values at other points."""
         other = copy.copy(self)
@@ -80,6 +86,15 @@ class RaggedCurves:
     values: np.ndarray
     axis: str = "number"
     zone: str | None = None
+
+    @classmethod
+    def of(
+        cls, count: int, row: np.ndarray, points: np.ndarray, values: np.ndarray
+    ) -> RaggedCurves:
+        return cls(np.searchsorted(row, np.arange(count + 1)), points, values)
+
+    def listed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return np.repeat(np.arange(len(self)), np.diff(self.offsets)), self.points, self.values
 
     def moved(self, points: np.ndarray, axis: str) -> RaggedCurves:
         """The same values at other points."""

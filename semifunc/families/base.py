@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy import special
 
 from semifunc.errors import SemifuncError, check_choice
 from semifunc.families.links import Link
+from semifunc.families.measures import number_measures
 from semifunc.formula.reader import RESPONSE, WEIGHTS, Block
 from semifunc.state import Array, stored
 
@@ -34,6 +36,8 @@ class Response:
     sample: Block
     weights: Array | None
     """The sample's, without any sampling weights."""
+    second: tuple[float, float] | None = None
+    """The range of the second column, in a response such as `Surv(time, event)`."""
 
 
 @dataclass
@@ -76,6 +80,14 @@ class Family(ABC):
     is_rowwise: ClassVar[bool] = True
     """Whether the likelihood is a product over the rows."""
     has_intercept: ClassVar[bool] = True
+    response_call: ClassVar[str] = ""
+    """The call by which a formula gives it a response of two columns."""
+    diagnostics: ClassVar[str] = "mean"
+    """Which panels suit it: "mean", "quantile", "classes" or "survival"."""
+    weighs_variances: ClassVar[bool] = True
+    """Whether a `robustness` above zero should bear on the smoothing too."""
+    tolerance: ClassVar[float] = 1e-7
+    """Reweighting stops at a step whose square, in standard errors, is below this."""
 
     link: Link = None  # type: ignore[assignment]
     shape: Array = field(default_factory=lambda: np.zeros(0))
@@ -127,8 +139,13 @@ class Family(ABC):
     # Before the fit
 
     @classmethod
-    def of(cls, family: Any) -> Family:
+    def of(cls, family: Any, response_call: str = "") -> Family:
         """From None, a name, a family of ours, or one of statsmodels'."""
+        if response_call:
+            kind = next(kind for kind in cls.kinds.values() if kind.response_call == response_call)
+            if not isinstance(found := cls.of(family or kind()), kind):
+                raise SemifuncError(f'{response_call}() needs family="{kind.name}".')
+            return found
         if family is None or isinstance(family, str):
             name = "gaussian" if family is None else family.lower()
             check_choice("family", name, cls.kinds)
@@ -137,13 +154,13 @@ class Family(ABC):
         if isinstance(family, Family):
             return family
         titles = {kind.title.replace(" ", "").lower(): kind for kind in cls.kinds.values()}
-        kind = titles.get(type(family).__name__.lower())
-        if kind is None or not hasattr(family, "link"):
+        ours = titles.get(type(family).__name__.lower())
+        if ours is None or not hasattr(family, "link"):
             raise SemifuncError(
                 f"family must be one of {', '.join(cls.kinds)}, or statsmodels' family of that "
                 f"kind, and not {type(family).__name__}."
             )
-        return kind(link=Link.of(family.link))
+        return ours(link=Link.of(family.link))
 
     def with_scale(self, scale: float) -> Self:
         raise SemifuncError(f"The {self.title} family has no scale to fix. Leave scale= out.")
@@ -205,7 +222,7 @@ class Family(ABC):
 
     @np.errstate(all="ignore")
     def expand(self, response: Array, predictor: Array, weights: Array | None) -> Expansion:
-        """The derivatives in the shape are by differences, one parameter at a time."""
+        """The derivatives in the shape are by differences."""
         losses = self.losses(response, predictor)
         scores, information = self.derivatives(response, predictor)
         if weights is None:
@@ -214,22 +231,27 @@ class Family(ABC):
             scores, information = (scores.T * weights).T, (information.T * weights).T
             expansion = Expansion(float(losses @ weights), scores, information)
         if len(self.shape):
-            nudged = (
-                np.array(
-                    [
-                        [
-                            replace(self, shape=self.shape + s * step).losses(response, predictor)
-                            for s in (1, -1)
-                        ]
-                        for step in 10 * _NUDGE * np.eye(len(self.shape))
-                    ]
-                )
-                - losses
+            size, own = 10 * _NUDGE, 1.0 if weights is None else weights
+
+            def rise(step: Array) -> Array:
+                moved = replace(self, shape=self.shape + size * step)
+                return (moved.losses(response, predictor) - losses) * own / (2 * size)
+
+            steps = np.eye(len(self.shape))
+            up, down = (np.array([rise(sign * step) for step in steps]) for sign in (1, -1))
+            curvature = np.diag((up + down).sum(axis=1))
+            for pair in map(list, combinations(range(len(steps)), 2)):
+                mixed = rise(steps[pair].sum(axis=0)).sum() - up[pair].sum()
+                curvature[pair, pair[::-1]] = mixed
+            expansion.shape_scores, expansion.shape_information = (
+                (down - up).T / 2,
+                curvature / size,
             )
-            nudged *= 1.0 if weights is None else weights
-            expansion.shape_scores = (nudged[:, 1] - nudged[:, 0]).T / (40 * _NUDGE)
-            expansion.shape_information = np.diag(nudged.sum(axis=(1, 2)) / (200 * _NUDGE**2))
         return expansion
+
+    def refined(self, response: Array, predictor: Array) -> Self | None:
+        """The family with settings that suit this fit better, if it has any and they moved."""
+        return None
 
     @np.errstate(all="ignore")
     def information_slopes(self, response: Array, predictor: Array) -> Array | None:
@@ -243,9 +265,13 @@ class Family(ABC):
     def bounded_step(self, scores: Array, information: Array) -> tuple[Array, Array]:
         """The shape's scores and information, such that a Newton step is short and in bounds."""
         low, high = np.array(list(self.shape_bounds.values())).T
-        scores = scores * np.where(scores > 0, self.shape < high, self.shape > low)
-        least = np.maximum(np.abs(scores) / 1.5, 1e-6)
-        return scores, information + np.diag(np.maximum(least - information.diagonal(), 0))
+        moving = np.where(scores > 0, self.shape < high, self.shape > low)
+        scores, least = scores * moving, np.maximum(np.abs(scores) / 1.5, 1e-6)
+        diagonal = np.maximum(information.diagonal(), least)
+        reach = 0.8 / max(len(scores) - 1, 1) * np.sqrt(np.outer(*[diagonal * moving] * 2))
+        information = np.clip(information, -reach, reach)  # which keeps it positive definite
+        np.fill_diagonal(information, diagonal)
+        return scores, information
 
     def is_certain(self, loss: float) -> bool:
         """Whether so small a loss means that every row is fitted with certainty."""
@@ -267,6 +293,15 @@ class Family(ABC):
 
     def notes(self, pearson: float, df: float) -> list[str]:
         return []
+
+    @property
+    def outputs(self) -> list[Any] | None:
+        """The names of the mean's columns, if it has several."""
+        return None
+
+    def measures(self, response: Array, mean: Array) -> dict[str, float]:
+        """Of predictions for new rows. The first is the one to compare models by."""
+        return number_measures(response, mean)
 
     @property
     def description(self) -> str:

@@ -11,6 +11,8 @@ from scipy import special
 from semifunc.errors import SemifuncError
 from semifunc.families.base import Response
 from semifunc.families.exponential import CountingFamily
+from semifunc.families.measures import class_measures
+from semifunc.formula.reader import RESPONSE, SECOND_RESPONSE, WEIGHTS, Block
 from semifunc.state import Array, stored
 
 
@@ -23,6 +25,7 @@ class Binomial(CountingFamily):
     wanted = "0/1, boolean, two labels or a proportion"
     mean_range = (0.0, 1.0)
     is_discrete = True
+    response_call = "cbind"
 
     is_binary: bool = True
     has_trials: bool = True
@@ -31,7 +34,34 @@ class Binomial(CountingFamily):
     def valid(self, low: float, high: float) -> bool:
         return low >= 0 and high <= 1
 
+    def observed(self, block: Block) -> tuple[Array, Array | None]:
+        if SECOND_RESPONSE not in block:
+            return super().observed(block)
+        trials = block[RESPONSE] + block[SECOND_RESPONSE]
+        return block[RESPONSE] / np.maximum(trials, 1e-300), trials * block.get(WEIGHTS, 1.0)
+
+    def measures(self, response: Array, mean: Array) -> dict[str, float]:
+        found = super().measures(response, mean)
+        if not self.is_binary or not np.isin(response, (0, 1)).all():
+            return found
+        chances = np.column_stack([1 - mean, mean])
+        return {"rmse": found["rmse"], **class_measures(response.astype(int), chances)}
+
     def prepared(self, response: Response) -> Self:
+        if response.second is not None:
+            counts = np.array([response.sample[key] for key in (RESPONSE, SECOND_RESPONSE)])
+            if (
+                min(response.low, response.second[0]) < 0
+                or np.abs(counts - counts.round()).max() > 1e-6
+            ):
+                raise SemifuncError(
+                    "cbind() takes the numbers of successes and of failures, which are whole and "
+                    "not negative."
+                )
+            shares, trials = self.observed(response.sample)[0], counts.sum(axis=0)
+            low, high = float(response.second[1] == 0), float(response.high > 0)
+            response = replace(response, low=low, high=high, mean=shares.mean(), weights=trials)
+            return replace(super().prepared(response), is_binary=False)
         if len(response.levels) not in (0, 2):
             raise SemifuncError(
                 f"A Binomial response must be {self.wanted}, but {response.name} has "

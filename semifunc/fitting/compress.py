@@ -82,7 +82,10 @@ class Compressor:
             gram[shape, RESPONSE] = gram[RESPONSE, shape] = scores + sums.get("shape cross", 0.0)
         if "coupled" in sums:
             columns = np.append(np.arange(stride), RESPONSE)
+            before = gram.diagonal()[:stride].copy()
             gram[np.ix_(columns, columns)] -= sums["coupled"]
+            idle = np.flatnonzero(gram.diagonal()[:stride] < 1e-10 * before)  # as the constant is
+            gram[idle], gram[:, idle] = 0.0, 0.0
         for number, baseline in enumerate(self.baseline if design.constant is not None else ()):
             origin[design.parametric_columns(number)] = baseline * design.constant
         return Compressed(
@@ -99,6 +102,7 @@ class Compressor:
     def __call__(self, block: Block, pieces: list[Piece] | None) -> Sums:
         design, family, count = self.design, self.family, block[COUNT]
         pieces, (response, weights) = pieces or design.pieces(block), family.observed(block)
+        # Ones, the shape, the drift and the response. Over the weights, ones give plain column sums.
         extra = np.zeros((count, 3 + design.n_shape))
         if family.is_least_squares:
             extra[:, 0] = 1.0 if weights is None else 1 / weights
@@ -120,6 +124,8 @@ class Compressor:
         centred = (predictor.T - design.offset(block)).T.reshape(count, size) - self.baseline
         pulls = scores + np.einsum("ikl,il->ik", information, centred)
         sums = Sums(loss=expansion.loss, total=expansion.loss + np.vdot(pulls + scores, centred))
+        if self.at is None and expansion.shape_scores is not None:
+            expansion.shape_scores *= 0  # starting values lie too close to the response to judge by
         sums += self._shape_sums(expansion, centred[:, 0])
         if self.variance is not None:
             extra[:, DRIFT] = self._drift(response, predictor, expansion, pieces, sums)

@@ -16,6 +16,7 @@ from semifunc.fitting.spec import ModelSpec
 from semifunc.formula.reader import COUNT, Block
 from semifunc.solver.criteria import GCV
 from semifunc.solver.factor import DRIFT, RESPONSE
+from semifunc.solver.optimise import Objective
 from semifunc.terms.base import Settings
 from semifunc.terms.projection import ProjectionTerm
 
@@ -78,7 +79,9 @@ def _best(model: ModelSpec, number: int, pilot_size: int) -> Settings:
         if size > 1 and model.criterion.gamma * (len(smaller.free) + 2) > problem.count / factor:
             break
         smoothing = choose_smoothing(model, smaller, owners, position, local=position is not None)
-        position, tried[size] = smoothing.position, (smoothing.score, smoothing.position, smaller)
+        position = smoothing.position  # whose own score is REML if only `re()` was searched
+        judge = Objective(smaller.discounted(factor), model.criterion, position, position)
+        tried[size] = judge.at(position).value, position, smaller
     size = min(tried, key=lambda size: tried[size][0])
 
     _, position, smaller = tried[size]

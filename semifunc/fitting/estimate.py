@@ -16,7 +16,8 @@ from semifunc.solver.criteria import REML, Criterion
 from semifunc.solver.factor import RESPONSE
 from semifunc.solver.levels import LevelProblem
 from semifunc.solver.optimise import Objective, optimise
-from semifunc.solver.penalty import Penalties, PenaltyBlock
+from semifunc.solver.penalty import ONE_DF_TO_NONE, Penalties, PenaltyBlock
+from semifunc.solver.penalty import ridge as plain_ridge
 from semifunc.solver.problem import Problem, Solution, find_aliases
 from semifunc.state import Array
 from semifunc.terms.design import Design, Effect
@@ -34,6 +35,7 @@ class Smoothing:
     searched: Array
     """Whether each was chosen, and not given."""
     score: float
+    """The last round's criterion. It compares only with fits whose last round was the same."""
     converged: bool
 
 
@@ -111,7 +113,10 @@ def solve(
     local: bool = False,
     frozen: bool = False,
 ) -> Estimate:
-    """Choose the penalties, from those of `start`. A `local` search takes one bounded step."""
+    """Choose the penalties, from those of `start`.
+
+    A `local` search makes no scan, and lets a log penalty fall by `LOCAL_REACH` at most.
+    """
     problem, owners, aliases = pose(model, compressed, start.edf if start else 1.0)
     needed = len(problem.free) + 1 + bool(owners)
     if model.training.count < needed:
@@ -126,6 +131,10 @@ def solve(
         smoothing = choose_smoothing(model, problem, owners, position, local)
     solution = problem.solve(smoothing.position)
     coefficients, converged = solution.coefficients + compressed.origin, smoothing.converged
+    if not model.family.has_intercept and model.design.parametric.has_intercept:
+        sums = compressed.column_sums  # the level is arbitrary, and is set to average zero
+        for part in (coefficients, solution.covariance.root):
+            part[0] -= sums @ part / sums[0]
     return Estimate(
         model, model.design, compressed, problem, owners, aliases, smoothing, solution, coefficients, converged
     )  # fmt: skip
@@ -139,8 +148,12 @@ def pose(
     if not np.isfinite(gram).all():
         raise SemifuncError("The data's values are too large to square. Rescale them.")
     effects = sorted(enumerate(design.effects), key=lambda pair: pair[1].start)
-    owners = [number for number, effect in effects if effect.term.size]
-    placed = [(design.effects[n].term.penalty(), design.effects[n].penalised) for n in owners]
+    owners, placed = [], []
+    for number, effect in (pair for pair in effects if pair[1].term.size):
+        placed.append((effect.term.penalty(), effect.penalised))
+        if model.selects and (size := effect.term.n_free - effect.term.n_steps):
+            placed.append((plain_ridge(size), slice(effect.start, effect.start + size)))
+        owners += [number] * (len(placed) - len(owners))
     penalties = Penalties(placed, design.dense_width)
 
     active, ridge = np.ones(design.dense_width, bool), np.zeros(design.dense_width)
@@ -149,9 +162,8 @@ def pose(
     free[penalties.columns] = free[design.shape_columns] = False
     if model.separated:
         ridge[free] = WEAK_PRIOR_SPREAD**-2
-        ridge[: -design.n_shape or None : design.stride] *= (
-            0.25**2 if design.parametric.has_intercept else 1
-        )
+        intercepts = slice(0, design.shape_columns.start, design.stride)
+        ridge[intercepts] *= 0.25**2 if design.parametric.has_intercept else 1  # an sd of 10
     for effect in design.effects if family.can_separate else ():
         ridge[effect.free.stop - effect.term.n_steps : effect.free.stop] = 10.0**-2
     aliases = find_aliases(gram, _by_priority(design, free))
@@ -207,20 +219,22 @@ def choose_smoothing(
     """Search for the penalties that were not given, each by the criterion and count that suit it."""
     lower, position, upper = problem.limits()
     if model.separated:  # which keeps the penalised columns from running away in their turn
-        position = upper - 14
+        position = upper - ONE_DF_TO_NONE
         lower = position - np.log(1e4 * model.rows.count / 4)
     if start is not None and len(start) == len(position):
         position = np.clip(start, lower, upper)
-    elif local:  # a very smooth start
-        position = np.where(upper - position > 20, upper - 18, position).clip(lower)
+    elif local:  # a very smooth start, for penalties that have the usual limits
+        smooth = upper - ONE_DF_TO_NONE - 4
+        position = np.where(smooth > position + 2, smooth, position).clip(lower)
     given = np.full(len(position), np.nan)
     for block, owner in zip(problem.penalties.blocks, owners):
         effect = model.design.effects[owner]
-        given[block.parameters] = effect.term.given(model.spec_of(owner), model.rows.count)
+        if block.columns == effect.penalised:
+            given[block.parameters] = effect.term.given(model.spec_of(owner), model.rows.count)
         if is_constant(model.design, effect, problem.gram):
             given[block.parameters] = np.inf
     searched = np.isnan(given)
-    position = np.where(searched, position, np.clip(given, lower, upper + 100))
+    position = np.where(searched, position, np.clip(given, lower, upper + 100))  # finite
     if local:
         lower = np.maximum(lower, position - LOCAL_REACH)
     lower, upper = np.where(searched, lower, position), np.where(searched, upper, position)

@@ -27,6 +27,8 @@ def weigh_evidence(estimate: Estimate) -> ModelSpec | None:
         return None
     if model.groups is not None:
         return replace(_weigh_groups(estimate), is_weighed=True)
+    if not estimate.family.weighs_variances:
+        return None
     df = model.rows.count - estimate.edf
     share = estimate.family.robustness(estimate.compressed.pearson, df) * (not estimate.error_block)
     return replace(_weigh_variances(estimate, share), is_weighed=True) if share else None
@@ -43,6 +45,7 @@ def _weigh_groups(estimate: Estimate) -> ModelSpec:
     least = model.training.survey.count / model.training.count  # exact copies add nothing
 
     def attempt(ratios: dict[str, float], margin: float) -> bool:
+        """A positive `margin` tolerates a worse left-out loss; a negative one demands a gain."""
         nonlocal estimate, scores
         factors = {
             label: max(ratio, least) * model.unequal_weights for label, ratio in ratios.items()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from semifunc.families.base import Family
 from semifunc.fitting.adapt import adapt_kernels
 from semifunc.fitting.dimension import choose_dimensions
 from semifunc.fitting.estimate import Estimate
@@ -22,10 +23,12 @@ def fit_model(model: ModelSpec) -> Estimate:
 
 
 def fit_and_refine(model: ModelSpec) -> Estimate:
+    """Weighing and adapting happen once. Terms and families each stop asking at a limit."""
     estimate = None
     while True:
         estimate = estimate_model(model, start=estimate)
-        refined = weigh_evidence(estimate) or refine_terms(estimate) or adapt_kernels(estimate)
+        steps = refine_family, weigh_evidence, refine_terms, adapt_kernels
+        refined = next(filter(None, (step(estimate) for step in steps)), None)
         if refined is None:
             return estimate
         model = refined
@@ -37,6 +40,15 @@ def with_design_effects(model: ModelSpec) -> ModelSpec:
         return model
     measured = weigh_evidence(estimate_model(stand_in(model)))
     return replace(model, design_effects=measured.design_effects) if measured else model
+
+
+def refine_family(estimate: Estimate) -> ModelSpec | None:
+    family = estimate.family
+    if type(family).refined is Family.refined:
+        return None
+    response = family.observed(estimate.model.training.block)[0]
+    refined = family.refined(response, estimate.sample_predictor)
+    return refined and replace(estimate.model, family=refined)
 
 
 def refine_terms(estimate: Estimate) -> ModelSpec | None:

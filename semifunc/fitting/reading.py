@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from semifunc import progress
+from semifunc.data.frames import is_dask
 from semifunc.errors import SemifuncError, check_choice, checks_keywords
 from semifunc.families.base import Family, Response
 from semifunc.fitting.passes import Observations
 from semifunc.fitting.spec import ModelSpec
 from semifunc.formula.binder import Binder
 from semifunc.formula.expression import caller_scope
-from semifunc.formula.reader import GROUPS, RESPONSE, SAMPLING, WEIGHTS
+from semifunc.formula.parse import outer_call
+from semifunc.formula.reader import GROUPS, RESPONSE, SAMPLING, SECOND_RESPONSE, STRATA, WEIGHTS
 from semifunc.formula.replicates import Groups, find_groups, given_groups
 from semifunc.formula.tables import open_table
 from semifunc.solver.criteria import REML
@@ -40,14 +42,28 @@ def read_model(
 ) -> ModelSpec:
     """The parameters are those of `sflm`."""
     check_choice("missing", missing, ("drop", "raise"))
-    parsed, family = parse_formula(formula), Family.of(family)
+    parsed = parse_formula(formula)
+    call = outer_call(parsed.response)
+    paired = call is not None and any(k.response_call == call.name for k in Family.kinds.values())
+    family = Family.of(family, call.name if call and paired else "")
+    if is_dask(data) and not family.is_rowwise:
+        raise SemifuncError(
+            f"The {family.title} family compares rows with each other, and needs a table in memory. "
+            "Use data.compute(), or a sample of the rows."
+        )
     if scale is not None:
         family = family.with_scale(options.positive("scale", scale))
     with progress.task("Reading"):
         given = None if groups is False else groups
         table = open_table(data, {WEIGHTS: weights, SAMPLING: sampling_weights, GROUPS: given})
         binder = Binder(table, caller_scope() if variables is None else variables, missing)
-        binder.response(parsed.response, family.response_role)
+        binder.response(parsed.response, family.response_role, paired)
+        for strata in (call for call in parsed.calls if call.name == "strata"):
+            if family.is_rowwise or len(strata.arguments) != 1 or STRATA in binder.reader.scalars:
+                raise strata.code.error(
+                    "A model of Surv(time, event) takes one strata(), of one column."
+                )
+            binder.scalar(strata.arguments[0], "label", STRATA)
         if given is not None:
             binder.groups()
         training, terms, design = bind_terms(parsed, binder)
@@ -74,7 +90,9 @@ def _response(training: Training) -> Response:
     top, block = len(variable.levels) - 1, training.block
     low, high, mean = (moments.low, moments.high, moments.mean) if moments else (0, top, top / 2)
     weights = block[WEIGHTS] / block.get(SAMPLING, 1.0) if WEIGHTS in block else None
-    return Response(variable.name, variable.levels, low, high, mean, block, weights)
+    other = training.survey.moments.get(SECOND_RESPONSE)
+    second = (other.low, other.high) if other else None
+    return Response(variable.name, variable.levels, low, high, mean, block, weights, second)
 
 
 def _groups(

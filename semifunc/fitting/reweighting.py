@@ -67,10 +67,14 @@ def _reweight(model: ModelSpec, start: Estimate | None) -> Estimate:
 
 
 def objective(estimate: Estimate, scaled_as: Estimate) -> float:
-    """The criterion of a settled fit, whose expansion has the likelihood's own value."""
+    """The criterion of a settled fit, whose expansion has the likelihood's own value.
+
+    It takes the scale, and the misfit's offset from the loss, of `scaled_as`, so that the two compare.
+    """
     problem, other, gram = estimate.problem, scaled_as.problem, estimate.compressed.gram.copy()
     gram[RESPONSE, RESPONSE] += other.gram[-1, -1] - scaled_as.compressed.gram[-1, -1]
-    problem = replace(problem, gram=gram, scale=other.scale)
+    factor = estimate.model.design_effect("")
+    problem = replace(problem, gram=gram, scale=other.scale).discounted(factor)
     position, criterion = estimate.smoothing.position, estimate.model.criterion
     with np.errstate(all="ignore"):
         point = Objective(problem, criterion, position, position).at(position)
@@ -94,7 +98,10 @@ def _settle(estimate: Estimate, before: Array | None, threshold: float) -> Estim
         noise = problem.scale or compressed.pearson / problem.count
         # A separated coefficient keeps moving although the fit no longer does.
         creep = np.abs(change[problem.free]).max(initial=0) / max(1, np.abs(before).max())
-        if change @ problem.gram[:DRIFT, :DRIFT] @ change < 1e-7 * noise and creep < 0.01:
+        if (
+            change @ problem.gram[:DRIFT, :DRIFT] @ change < model.family.tolerance * noise
+            and creep < 0.01
+        ):
             return estimate
     if before is None:
         raise SemifuncError(

@@ -27,6 +27,8 @@ class ModelSpec:
     unequal_weights: float = 1.0
     """Kish's design effect of sampling weights."""
     may_be_serial: bool = True
+    selects: bool = False
+    """Whether each penalised term's free columns have a penalty too."""
     notes: list[str] = field(default_factory=list)
     separated: bool = False
     """Whether a weak prior keeps the free coefficients finite."""

@@ -21,7 +21,15 @@ from semifunc.errors import SemifuncError, suggest
 from semifunc.formula.curves import CurveVariable, as_observed
 from semifunc.formula.expression import Expression, Scope, option_value, quoted_name
 from semifunc.formula.parse import Code, outer_call
-from semifunc.formula.reader import GROUPS, RESPONSE, SAMPLING, Block, Reader, observed_key
+from semifunc.formula.reader import (
+    GROUPS,
+    RESPONSE,
+    SAMPLING,
+    SECOND_RESPONSE,
+    Block,
+    Reader,
+    observed_key,
+)
 from semifunc.formula.sample import Oddness
 from semifunc.formula.scalars import ScalarVariable
 from semifunc.formula.survey import Survey
@@ -78,7 +86,14 @@ class Binder:
             self.codes[key] = code
         return key
 
-    def response(self, code: Code, role: str) -> None:
+    def response(self, code: Code, role: str, paired: bool = False) -> None:
+        """A `paired` response is a call with two columns."""
+        if paired and (call := outer_call(code)):
+            parts = [*call.arguments, *call.options.values()]
+            if len(parts) != 2 or not set(call.options) <= {"event"}:
+                raise code.error(f"{call.name}() takes two columns.")
+            self.scalar(parts[1], "number", SECOND_RESPONSE)
+            code, role = parts[0], "number"
         if self.names_curve(code):
             raise code.error("The response must be one number for each row, not a curve.")
         self.scalar(code, role, RESPONSE)
@@ -167,7 +182,9 @@ class Binder:
                 raise SemifuncError(
                     f"{lost} of {survey.count + lost} curves {name!r} span less than half the "
                     'domain, which is too little to fill. Use gaps="outside" if they end where the '
-                    'observation ends, domain= to fit a shorter range, or gaps="drop".'
+                    'observation ends, gaps="stretch" to compare them from start to end, '
+                    'gaps="sparse" to estimate the rest of each, domain= to fit a shorter range, '
+                    'or gaps="drop".'
                 )
         if survey.count < 3:
             causes = "".join(f" {name!r} is missing in {n}." for name, n in survey.dropped.items())

@@ -105,13 +105,15 @@ class CurveVariable:
     ) -> CurveVariable:
         ragged = not isinstance(curves, SharedCurves) or len(coverage.points) != len(curves.grid)
         grid, interpolated = cls.learn_grid(name, coverage, curves.axis, ragged)
-        grid = replace(grid, period=options.get("period"), zone=zone)
+        suited = (name for name, rule in GapRule.kinds.items() if rule.suits(curves, coverage))
+        gaps = options.get("gaps") or next(suited, "fill")
+        grid = GapRule.kinds[gaps].grid_for(replace(grid, zone=zone))
+        grid = replace(grid, period=options.get("period"))
         if "domain" in options:
             grid = grid.cut(options["domain"])
         given = to_axis(options["grid"])[0].copy() if "grid" in options else None
         if given is not None and zone:
             given = local_grid(given, zone)
-        gaps = options.get("gaps", "fill")
         joins_all = interpolated or gaps != "fill"
         return cls(name, grid, gaps, given, own_grid, ragged, interpolated, joins_all)
 
@@ -157,7 +159,9 @@ class CurveVariable:
         if predicting and not (on_grid or self.ragged or rule.takes_any_span):
             check_covers(self.name, curves, self.grid)
         interpolate = self.interpolated or (shared and not self.ragged)
-        view = OnGrid(curves, self.grid, self.ragged, interpolate, self.joins_all, self.limits)
+        view = rule.placed(
+            OnGrid(curves, self.grid, self.ragged, interpolate, self.joins_all, self.limits)
+        )
         count, size = len(index), len(self.grid.points)
         incomplete, missing, too_short = np.zeros((3, count), bool)
         signature = np.empty((3, count))

@@ -195,6 +195,8 @@ def _as_call(code: Code, call_names: frozenset[str]) -> Call | None:
         root = None
     if root is None or _depth(root) > MOST_DEPTH:
         raise code.error("This expression is too long. Compute it as a column.")
+    if re.match(r"te\(.*\b(cr|cc|bs)\(", code.text):  # patsy's own, of its bases
+        call_names -= {"te"}
     for node in ast.walk(root):
         name = getattr(node.func, "id", None) if isinstance(node, ast.Call) else None
         if name in call_names and node is not root:

@@ -22,6 +22,8 @@ from semifunc.state import Array, stored
 RESPONSE = "response"
 WEIGHTS = "weights"
 SAMPLING = "weights of sampling"
+SECOND_RESPONSE = "response, second column"
+STRATA = "response strata"
 GROUPS = "response groups"
 """Keys that begin with `RESPONSE` are read only for fitting."""
 COUNT = "count"

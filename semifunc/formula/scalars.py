@@ -155,7 +155,7 @@ class ScalarVariable:
             raise SemifuncError(
                 f"{self.name} holds labels such as {show(column.iloc[0])}, and numbers are needed "
                 "here. A factor is a term by itself or in re(), and a response of two labels "
-                'needs family="binomial".'
+                'needs family="binomial", and one of more "multinomial" or "ordinal".'
             )
         if self.role in ("axis", "time"):
             self.axis = to_axis(column, self.name)[1]

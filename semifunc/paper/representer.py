@@ -49,7 +49,7 @@ def build_representer(rows: TrainingRows) -> Representer:
     fit, count = rows.fit, rows.fit.rows
     terms = [effect.term for effect in fit.design.effects]
     curve = next((term for term in terms if isinstance(term, FunctionalTerm)), None)
-    smooth = next((term for term in terms if isinstance(term, SmoothTerm)), None)
+    smooth = next((term for term in terms if type(term) is SmoothTerm), None)
     varied = fit.design.offsets or any(e.by or e.term.n_steps for e in fit.design.effects)
     plain = fit.family.is_least_squares and not varied
     if not plain or len(terms) > (curve is not None) + (smooth is not None):

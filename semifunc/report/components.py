@@ -11,8 +11,7 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.path import Path
-from scipy import spatial, special
+from scipy import ndimage, spatial, special
 
 from semifunc.data.axis import to_axis
 from semifunc.errors import SemifuncError
@@ -30,7 +29,7 @@ from semifunc.results.numbers import Numbers
 from semifunc.state import Array
 
 MARGIN = 0.06
-"""A surface is drawn this far past the data's convex hull, as a share of the panel."""
+"""A surface is drawn at least this far from the nearest data, as a share of the panel."""
 
 
 def plot_components(
@@ -85,7 +84,7 @@ class _Drawing:
             self.levels(axes[0])
         elif self.info.kind == "series":
             self.series(axes[0])
-        elif self.info.kind != "smooth":
+        elif self.info.kind not in ("smooth", "surface"):
             self.curve(axes[0])
         elif self.is_surface:
             self.surface(axes[0])
@@ -142,25 +141,31 @@ class _Drawing:
         assert self.info.points is not None
         mesh = np.column_stack([self.argument(self.values, number) for number in range(2)])
         spans = np.ptp(self.info.ranges, axis=1)
-        outline = Path(_widened_hull(self.info.points / spans) * spans)
         side = round(len(mesh) ** 0.5)
-        x, y = mesh.T.reshape(2, side, side)
-        height = self.values["estimate"].to_numpy().reshape(side, side)
-        shown = height.ravel()[outline.contains_points(mesh)]
+        fine = np.linspace(0, side - 1, 4 * side)  # so that the edge of the blank is smooth
+        parts = *mesh.T, self.values["estimate"].to_numpy()
+        places = np.meshgrid(fine, fine, indexing="ij")
+        x, y, height = (
+            ndimage.map_coordinates(p.reshape(side, side), places, order=1) for p in parts
+        )
+        seen = spatial.KDTree(np.unique(self.info.points, axis=0) / spans)
+        usual = np.median(seen.query(seen.data, 2)[0][:, 1])
+        distances = seen.query(np.stack([x, y], axis=-1) / spans)[0]
+        height = np.ma.masked_where(distances > max(MARGIN, 2.5 * usual), height)
+        shown = height.compressed()
         reach = 1.15 * float(np.abs(shown).max()) or 1.0
         levels = np.array(
             ticker.MaxNLocator(12).tick_values(shown.min(), shown.max() + 1e-9 * reach)
         )
         within = np.clip(height, levels[0] + 1e-12 * reach, levels[-1])
         filled = ax.contourf(x, y, within, levels, cmap="RdBu_r", vmin=-reach, vmax=reach)
-        lines = ax.contour(x, y, height, levels, colors="#00000080", linewidths=0.3, linestyles="-")
-        for drawn in (filled, lines):
-            drawn.set_clip_path(outline, ax.transData)
+        ax.contour(x, y, height, levels, colors="#00000080", linewidths=0.3, linestyles="-")
         ax.use_sticky_edges = False
         ax.margins(0.02)
-        scatter(ax, self.info.points[:, 0], self.info.points[:, 1], "black")
+        if self.info.kind == "smooth":
+            scatter(ax, self.info.points[:, 0], self.info.points[:, 1], "black")
         bar = ax.figure.colorbar(filled, ax=ax, pad=0.03)
-        bar.set_label("g")
+        bar.set_label("g" if self.info.kind == "smooth" else "effect")
         bar.outline.set_linewidth(0.5)
         annotate(ax, self.title, *self.info.arguments)
         format_axis(ax.xaxis, self.info.axes[0])
@@ -201,11 +206,3 @@ class _Drawing:
         annotate(
             ax, self.title, self.info.arguments[0] if few else "normal quantile", "random effect"
         )
-
-
-def _widened_hull(points: Array) -> Array:
-    angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
-    circle = MARGIN * np.column_stack([np.cos(angles), np.sin(angles)])
-    cloud = (points[:, None] + circle).reshape(-1, 2)
-    corners = spatial.ConvexHull(cloud).vertices
-    return cloud[np.append(corners, corners[0])]

@@ -11,13 +11,102 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from semifunc.report.canvas import ACCENT, GREY, INK, annotate, panels, scatter, zero_line
-from semifunc.results.numbers import Numbers
+from semifunc.results.answers import Answers
 from semifunc.state import Array
 
 NAMED_ROWS = 3
 
 
-def plot_diagnostics(results: Numbers, axes: Any) -> Figure:
+def plot_diagnostics(results: Answers, axes: Any) -> Figure:
+    kinds = {"mean": _of_means, "quantile": _of_quantile, "classes": _of_classes, "survival": _of_survival}
+    return kinds[results.family.diagnostics](results, axes)
+
+
+def _of_quantile(results: Answers, axes: Any) -> Figure:
+    figure, (against_fit, below, agreement, outliers) = panels(4, axes)
+    fitted, residuals = results.fittedvalues.to_numpy(), results.resid.to_numpy()
+    scatter(against_fit, fitted, residuals, INK)
+    zero_line(against_fit)
+    annotate(against_fit, "Residuals", "fitted", "residual")
+    (places, shares), wanted = _binned(fitted, residuals <= 0), getattr(results.family, "q", 0.5)
+    reach = 2 * np.sqrt(wanted * (1 - wanted) * len(places) / len(fitted))
+    below.axhspan(max(wanted - reach, 0), min(wanted + reach, 1), color=GREY, alpha=0.15, linewidth=0)
+    below.plot(places, shares, "o-", color=ACCENT, linewidth=1.2, markersize=3)
+    annotate(below, f"Share below the fit, against {wanted:g}", "fitted", "share")
+    scatter(agreement, fitted, fitted + residuals, INK)
+    agreement.axline((fitted[0], fitted[0]), slope=1, color=GREY, linewidth=0.6)
+    annotate(agreement, "Observed against fitted", "fitted", results.response_name)
+    _leverage(outliers, results, residuals, "residual")
+    return figure
+
+
+def _of_classes(results: Answers, axes: Any) -> Figure:
+    chances = results.fittedvalues
+    observed = (chances + results.resid).round()
+    figure, (calibration, confusion, own, outliers) = panels(4, axes)
+    for label in chances:
+        found = _binned(chances[label].to_numpy(), observed[label].to_numpy())
+        calibration.plot(*found, "o-", markersize=3, linewidth=1, label=f" {label}")
+    calibration.axline((0, 0), slope=1, color=GREY, linewidth=0.6)
+    for text in calibration.legend(frameon=False, fontsize="small").get_texts():
+        text.set_parse_math(False)
+    annotate(calibration, "Calibration", "fitted probability", "observed share")
+    counts = observed.T @ np.eye(chances.shape[1])[chances.to_numpy().argmax(axis=1)]
+    draw_confusion(confusion, counts.astype(int))
+    own.hist((chances * observed).sum(axis=1), np.linspace(0, 1, 21), color=INK)
+    annotate(own, "Probability of the observed class", "probability", "rows")
+    _leverage(outliers, results, results.resid_deviance.to_numpy(), "deviance residual")
+    return figure
+
+
+def draw_confusion(ax: Axes, counts: pd.DataFrame) -> None:
+    values, names = counts.to_numpy(), [str(label) for label in counts.index]
+    ax.imshow(values, cmap="Blues", vmin=0, vmax=1.6 * values.max(), aspect="auto")
+    for (row, column), count in np.ndenumerate(values if len(values) <= 12 else np.zeros((0, 0))):
+        ax.text(column, row, str(count), ha="center", va="center")
+    ax.set_xticks(
+        range(len(names)), names, parse_math=False, rotation=90 * (len("".join(names)) > 30)
+    )
+    ax.set_yticks(range(len(names)), names, parse_math=False)
+    annotate(ax, "Confusion", "most probable", "observed")
+
+
+def _of_survival(results: Answers, axes: Any) -> Figure:
+    figure, (against_fit, by_risk, trend, outliers) = panels(4, axes)
+    risks, residuals = results.fittedvalues.to_numpy(), results.resid_deviance.to_numpy()
+    scatter(against_fit, np.log(risks), residuals, INK)
+    against_fit.plot(*_binned(np.log(risks), results.resid.to_numpy()), color=ACCENT, linewidth=1.2)
+    zero_line(against_fit)
+    annotate(
+        against_fit,
+        "Residuals, and the martingales' mean",
+        "log relative hazard",
+        "deviance residual",
+    )
+    draw_survival_by_risk(by_risk, results._rows.response, risks)
+    table, times, schoenfeld = results._hazard_trends
+    scatter(trend, times, schoenfeld, INK)
+    trend.plot(*_binned(times, schoenfeld), color=ACCENT, linewidth=1.2)
+    zero_line(trend)
+    title = f"Proportional hazards, p = {table['pvalue'].iloc[-1]:.2g}"
+    annotate(trend, title, "time", "Schoenfeld residual")
+    _leverage(outliers, results, residuals, "deviance residual")
+    return figure
+
+
+def draw_survival_by_risk(ax: Axes, response: Array, risks: Array) -> None:
+    """Kaplan and Meier's estimate in each third of the predicted risk."""
+    known = np.flatnonzero(~np.isnan(risks + response[:, 0]))
+    thirds = np.array_split(known[np.argsort(risks[known])], 3)
+    for rows, name, color in zip(thirds, ("low", "middle", "high"), (INK, GREY, ACCENT)):
+        times, events = response[rows[np.lexsort((-response[rows, 1], response[rows, 0]))], :2].T
+        alive = np.cumprod(1 - events / np.arange(len(rows), 0, -1))
+        ax.step([0, *times], [1, *alive], where="post", color=color, linewidth=1.2, label=name)
+    ax.legend(frameon=False)
+    annotate(ax, "Observed survival, by predicted risk", "time", "survival")
+
+
+def _of_means(results: Answers, axes: Any) -> Figure:
     fitted_values, influence = results.fittedvalues, results.get_influence()
     fitted, leverage = fitted_values.to_numpy(), influence.hat_matrix_diag
     observed = fitted + results.resid.to_numpy()
@@ -49,12 +138,21 @@ def plot_diagnostics(results: Numbers, axes: Any) -> Figure:
     agreement.axline((fitted[0], fitted[0]), slope=1, color=GREY, linewidth=0.6)
     annotate(agreement, "Observed against fitted", "fitted", results.response_name)
 
+    _leverage(outliers, results, residuals, name, influence)
+    return figure
+
+
+def _leverage(
+    outliers: Axes, results: Answers, residuals: Array, name: str, influence: Any = None
+) -> None:
+    influence, index = influence or results.get_influence(), results.fittedvalues.index
+    leverage = influence.hat_matrix_diag
     scatter(outliers, leverage, residuals, INK)
     zero_line(outliers)
     for row in np.argsort(-influence.cooks_distance[0])[:NAMED_ROWS]:
         on_right = leverage[row] > (leverage.min() + leverage.max()) / 2
         outliers.annotate(
-            str(fitted_values.index[row]),
+            str(index[row]),
             (leverage[row], residuals[row]),
             xytext=(-3 if on_right else 3, 3),
             textcoords="offset points",
@@ -64,7 +162,6 @@ def plot_diagnostics(results: Numbers, axes: Any) -> Figure:
             parse_math=False,
         )
     annotate(outliers, "Leverage, with the largest Cook's distances", "leverage", name)
-    return figure
 
 
 def _serial(ax: Axes, rows: pd.DataFrame, rho: float | None) -> None:

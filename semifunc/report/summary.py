@@ -112,7 +112,7 @@ def _escape_markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", html.escape(text, quote=False))
 
 
-def _number(value: float) -> str:
+def show_number(value: float) -> str:
     if np.isnan(value):
         return "-"
     return f"{value:.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:#.4g}"
@@ -143,13 +143,13 @@ def _header(results: Numbers) -> Table:
         "R-squared" if is_gaussian else "Deviance explained": f"{results.rsquared:.4f}",
         "Adjusted": f"{results.rsquared_adj:.4f}",
         "Total edf": f"{results.edf_total:.2f}",
-        "Scale": _number(results.scale) + " (fixed)" * results.scale_is_known,
-        "GCV": _number(results.gcv),
+        "Scale": show_number(results.scale) + " (fixed)" * results.scale_is_known,
+        "GCV": show_number(results.gcv),
         "AIC": f"{results.aic:.1f}",
     }
     rows = [[f"{a}:", b, f"{c}:", d] for (a, b), (c, d) in zip(left.items(), right.items())]
     shapes = [
-        cell for name, value in results.shape.items() for cell in (f"{name}:", _number(value))
+        cell for name, value in results.shape.items() for cell in (f"{name}:", show_number(value))
     ]
     rows += [[*shapes[start : start + 4], "", ""][:4] for start in range(0, len(shapes), 4)]
     return Table([], rows, "lllr")
@@ -160,7 +160,14 @@ def _parametric(results: Numbers, alpha: float) -> Table:
     limits = results.conf_int(alpha).to_numpy()
     columns = zip(params.index, params, errors, params / errors, results.pvalues, limits)
     rows = [
-        [name, _number(value), _number(error), _number(ratio), _probability(p), *map(_number, ends)]
+        [
+            name,
+            show_number(value),
+            show_number(error),
+            show_number(ratio),
+            _probability(p),
+            *map(show_number, ends),
+        ]
         for name, value, error, ratio, p, ends in columns
     ]
     headers = [
@@ -190,7 +197,7 @@ def _terms(results: Numbers) -> Table:
                 label,
                 f"{edf:.2f}",
                 *["-" if np.isnan(df) else f"{df:.2f}"] * (not is_f),
-                _number(statistic),
+                show_number(statistic),
                 _probability(pvalue),
                 penalty,
                 info.description,

@@ -18,12 +18,13 @@ from semifunc.formula.reader import RESPONSE
 from semifunc.results import components, prediction
 from semifunc.results.contrasts import t_test
 from semifunc.results.model import FittedModel
-from semifunc.results.prediction import Prediction
+from semifunc.results.prediction import ClassPrediction, Prediction
 from semifunc.results.training import Influence, RowStatistics, TrainingRows, input_values
 from semifunc.results.uncertainty import INFINITE_DF
 from semifunc.state import Array
 from semifunc.terms import options
 from semifunc.terms.base import TermInfo, show_points
+from semifunc.terms.specs import parse_formula
 
 
 @checks_keywords
@@ -57,11 +58,11 @@ class Numbers:
     @property
     def response_name(self) -> str:
         """The left-hand side of the formula."""
-        return self._fit.design.reader.scalars[RESPONSE].name
+        return parse_formula(self.formula).response.text
 
     @property
     def response_levels(self) -> list[Any]:
-        """A binomial response's two labels, the modelled one last; empty if it was numeric."""
+        """The classes, or a binomial response's two labels with the modelled one last."""
         return list(self._fit.design.reader.scalars[RESPONSE].levels)
 
     @property
@@ -295,20 +296,21 @@ class Numbers:
     def _model(self, random: bool) -> FittedModel:
         return self._fit if options.flag("random", random) else self._fit.population
 
-    def predict(self, new: Any = None, *, random: bool = True) -> pd.Series:
+    def predict(self, new: Any = None, *, random: bool = True) -> Any:
         """The mean for each row of `new`, with its index; NaN where an input is missing.
 
         Without `new`, the fitted values. For a Dask DataFrame, a lazy Dask Series. With
         `random=False` it is the population's: `re()` and `ar1()` add nothing, and need no columns.
+        Classes give a DataFrame of probabilities, and Cox's model the relative hazard.
         """
-        fit = self._model(random)
+        fit, outputs = self._model(random), self.family.outputs
         if new is not None:
-            return prediction.as_table(fit, prediction.means, None, new)
+            return prediction.as_table(fit, prediction.means, outputs, new)
         if random:
             return self.fittedvalues
-        return self._by_row(
-            self._rows.compute(partial(prediction.under, fit, prediction.means), 1)[:, 0]
-        )
+        compute = partial(prediction.under, fit, prediction.means)
+        means = self._rows.compute(compute, len(outputs or [0]))
+        return self._by_row(means if outputs else means[:, 0])
 
     def predict_terms(self, new: Any = None) -> pd.DataFrame:
         """Each term's part of the linear predictor, for `new` or else the training rows."""
@@ -316,13 +318,16 @@ class Numbers:
 
     def get_prediction(
         self, new: Any = None, *, weights: Any = None, random: bool = True
-    ) -> Prediction:
+    ) -> Prediction | ClassPrediction:
         """Predictions with intervals, for `new` or else the training rows.
 
         `weights` are those of the new observations: a number, a column name or an array.
         `random` is as in `predict`.
         """
-        fit, compute = self._model(random), prediction.predictor_and_errors
+        fit, compute, width = self._model(random), prediction.predictor_and_errors, 3
+        kind: type[Prediction | ClassPrediction] = Prediction
+        if outputs := self.family.outputs:
+            kind, compute, width = ClassPrediction, prediction.chances_and_errors, 2 * len(outputs)
         if new is None:
             rows = self._rows
             own = (
@@ -330,14 +335,13 @@ class Numbers:
                 if weights is None
                 else prediction.observation_weights(weights, pd.DataFrame(index=rows.index))
             )
-            return Prediction(
-                fit, rows.compute(partial(prediction.under, fit, compute), 3), rows.index, own
-            )
+            values = rows.compute(partial(prediction.under, fit, compute), width)
+            return kind(fit, values, rows.index, own)
         if is_dask(new):
             raise SemifuncError("get_prediction() needs a table in memory. Use map_partitions.")
         frame = as_frame(new)
-        values = prediction.over_new(fit, compute, 3, frame)
-        return Prediction(fit, values, frame.index, prediction.observation_weights(weights, frame))
+        values = prediction.over_new(fit, compute, width, frame)
+        return kind(fit, values, frame.index, prediction.observation_weights(weights, frame))
 
     def novelty(self, new: Any = None) -> pd.DataFrame:
         """How far each curve lies from the training curves, in a column for each curve.
@@ -362,7 +366,9 @@ class Numbers:
 
     # The training rows
 
-    def _by_row(self, values: Array) -> pd.Series:
+    def _by_row(self, values: Array) -> Any:
+        if values.ndim > 1:
+            return pd.DataFrame(values, self._rows.index, self.family.outputs, copy=True)
         return pd.Series(values, self._rows.index, copy=True)
 
     @property

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from semifunc.data.frames import align_to_rows, as_frame, is_dask
 from semifunc.data.numbers import to_floats
 from semifunc.errors import SemifuncError, checks_keywords, warn
 from semifunc.fitting.passes import treated_blocks
 from semifunc.formula.reader import COUNT, Block, Rows
+from semifunc.linalg import Banded
 from semifunc.results.model import FittedModel
 from semifunc.results.uncertainty import filling_variance
 from semifunc.state import Array
@@ -117,6 +119,47 @@ def contributions(fit: FittedModel, block: Block) -> Array:
     return np.column_stack([*parts, *(block[key] for key in design.offsets)])
 
 
+def row_factors(
+    fit: FittedModel, block: Block, predictor: int = 0, rougher_share: float = 0.0
+) -> Array:
+    """A root of the covariance of the rows' linear predictors, as far as dense columns bear on it."""
+    covariance, pieces = fit.uncertainty.covariance, fit.design.pieces(block)
+    root = covariance.whole_root()
+    if rougher_share and covariance.rougher is not None:
+        rougher = np.pad(covariance.rougher, ((0, len(root) - len(covariance.rougher)), (0, 0)))
+        root = np.hstack([root, rougher * rougher_share**0.5])
+    parts = fit.design.expand(root, predictor)
+    return np.sqrt(fit.scale) * sum(piece @ part for piece, part in zip(pieces, parts))
+
+
+def level_variance(fit: FittedModel, block: Block) -> Array | float:
+    """What eliminated levels add to that."""
+    design, levels = fit.design, fit.uncertainty.covariance.levels
+    if design.eliminated is None or levels is None:
+        return 0.0
+    raw = design.effects[design.eliminated].raw(block)
+    return raw.quadratic_form(levels) * fit.scale if isinstance(raw, Banded) else 0.0
+
+
+def chances_and_errors(fit: FittedModel, block: Block) -> Array:
+    """Each class's probability, and then their standard errors, by the delta method."""
+    family, count, nudge = fit.family, block[COUNT], 1e-5
+    predictor = fit.design.predictor(block, fit.coefficients)
+    chances, factors, rest = family.mean(predictor), 0.0, 0.0
+    for number, step in enumerate(nudge * np.eye(family.n_predictors)):
+        slopes = (family.mean(predictor + step) - chances) / nudge
+        factors = factors + slopes[:, :, None] * row_factors(fit, block, number)[:, None]
+        own = unmodelled_variance(fit, block, number) + level_variance(fit, block)
+        rest = rest + slopes**2 * own[:, None]
+    root = fit.uncertainty.covariance.root[fit.design.shape_columns]
+    for row, step in zip(root, nudge * np.eye(len(root))):
+        slopes = (family.with_shape(family.shape + step).mean(predictor) - chances) / nudge
+        factors = factors + slopes[:, :, None] * row
+    return np.hstack(
+        [chances, np.sqrt(np.sum(np.square(factors), axis=2) + rest).reshape(count, -1)]
+    )
+
+
 def unmodelled_variance(fit: FittedModel, block: Block, predictor: int = 0) -> Array:
     """What the coefficients' covariance lacks: directions without a column, and filled gaps."""
     variances = filling_variance(fit.design, fit.coefficients, block, predictor)
@@ -211,3 +254,25 @@ class Prediction:
             "obs_ci_upper",
         ]
         return pd.DataFrame(np.column_stack(values), index=self._index, columns=columns)
+
+
+@checks_keywords
+class ClassPrediction:
+    """The same for classes. `predicted_mean` and `se_mean` have a column for each."""
+
+    def __init__(self, fit: FittedModel, values: Array, index: pd.Index, weights: Array) -> None:
+        self._fit, self._index = fit, index
+        self.predicted_mean, self.se_mean = np.hsplit(values, 2)
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """Limits that are symmetric in the log odds, as rows × classes × 2."""
+        chances = np.clip(self.predicted_mean, 1e-15, 1 - 1e-15)[:, :, None]
+        reach = self._fit.critical_value(alpha) * np.array([-1, 1]) / (chances * (1 - chances))
+        return special.expit(special.logit(chances) + reach * self.se_mean[:, :, None])
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The columns `mean`, `mean_se`, `mean_ci_lower` and `mean_ci_upper`, each by class."""
+        parts = self.predicted_mean, self.se_mean, *np.moveaxis(self.conf_int(alpha), 2, 0)
+        names = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+        columns = pd.MultiIndex.from_product([names, self._fit.family.outputs or []])
+        return pd.DataFrame(np.hstack(parts), self._index, columns)

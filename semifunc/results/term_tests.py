@@ -13,6 +13,7 @@ from semifunc.solver.factor import DRIFT, RESPONSE
 from semifunc.solver.problem import Solution
 from semifunc.state import Array
 
+LINEARITY_DF = 4
 EFFECTIVE_CANDIDATES = 3
 """The best of many similar kernels, or dimensions, is tested as the best of this many tries."""
 
@@ -77,11 +78,48 @@ def _wald_test(estimate: Estimate, number: int, sandwich: Sandwich | None) -> _T
     return total + fraction * scores[whole] ** 2 + np.array([-cross, cross]), rank, directions
 
 
-def _beside_others(estimate: Estimate, number: int) -> tuple[Array, Array, Array]:
+def linearity_tests(fit: FittedModel, estimate: Estimate) -> Array:
+    """For each term with free and penalised columns: a score test that the latter are not needed.
+
+    The scores are weighted as by a fit with a few degrees of freedom, whatever the fit chose. That
+    keeps the level, and finds a wave that a test of the smoothest departure alone would miss.
+    """
+    rows, sandwich = np.full((len(estimate.design.effects), 3), np.nan), fit.uncertainty.sandwich
+    for number, effect in enumerate(estimate.design.effects):
+        term, part = effect.term, effect.penalised
+        if term.is_random or not term.size or part.start >= estimate.design.dense_width:
+            continue
+        own, explained, scores = _beside_others(estimate, number, part)
+        information, solution = own - explained @ explained.T, estimate.solution
+        roots = np.exp(-term.penalty().log_precision(np.zeros(term.penalty().count))[0] / 2)
+        values, vectors = np.linalg.eigh(information * np.outer(roots, roots))
+        kept = values > 1e-10 * max(own.diagonal() @ roots**2, 1e-300)
+        if not kept.any():
+            continue
+        values, whitening = values[kept], vectors[:, kept] * roots[:, None] / np.sqrt(values[kept])
+        whitening *= np.sqrt(values / (values + values[-min(LINEARITY_DF, len(values))]))
+        noise, df = whitening.T @ information @ whitening, fit.uncertainty.df
+        if sandwich is not None:
+            reach = whitening.T @ (information + np.diag(solution.precision[part]))
+            reach = reach @ solution.covariance.root[part]
+            factor = estimate.model.design_effect(estimate.model.spec_of(number).label)
+            noise = _noise_of_scores(sandwich, reach, solution, part, factor)
+        unit = np.trace(noise) / np.sum(noise**2)
+        rank, total = np.trace(noise) * unit, np.sum((scores @ whitening) ** 2) * unit
+        if sandwich is not None:
+            df = min(df, max(sandwich.df(reach.T * unit**0.5, rank), rank))
+        statistic = total / max(fit.scale, 1e-300) / rank
+        rows[number] = statistic, rank, special.fdtrc(rank, df, statistic)
+    return rows
+
+
+def _beside_others(
+    estimate: Estimate, number: int, part: slice | None = None
+) -> tuple[Array, Array, Array]:
     """A term's cross-products with itself (their diagonal, for eliminated levels), with the other
     columns whitened, and with the response that those leave."""
     position, columns = estimate.smoothing.position, estimate.design.effects[number].columns
-    others, rows, own = estimate.problem.seen_by(columns, position)
+    others, rows, own = estimate.problem.seen_by(part or columns, position)
     root = others.inverse_root(others.active, estimate.solution.precision)
     explained = rows[:, :DRIFT] @ root
     return own, explained, rows[:, RESPONSE] - explained @ (others.gram[RESPONSE, :DRIFT] @ root)

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import special
 
 from semifunc.errors import SemifuncError, checks_keywords
+from semifunc.families.cox import Cox
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.passes import LinearPredictor, RowVariance, Sums
 from semifunc.fitting.serial import time_indices
@@ -20,14 +21,15 @@ from semifunc.formula.sample import row_hashes
 from semifunc.formula.tables import Table
 from semifunc.results import term_tests
 from semifunc.results.model import FittedModel
-from semifunc.results.prediction import PerBlock, over_rows
+from semifunc.results.prediction import PerBlock, over_rows, row_factors
+from semifunc.results.survival import Baseline
 from semifunc.results.variances import interval_ratios
 from semifunc.state import Array, stored
 
 
 @stored(
     "row statistics",
-    "tests concurvity ssr deviance null_deviance llf parameter_cost variance_ratios",
+    "tests concurvity ssr deviance null_deviance llf parameter_cost variance_ratios linearity baseline",
 )
 @dataclass(eq=False)
 class RowStatistics:
@@ -41,6 +43,8 @@ class RowStatistics:
     llf: float
     parameter_cost: float
     variance_ratios: Array | None = None
+    linearity: Array | None = None
+    baseline: Baseline | None = None
 
 
 @dataclass
@@ -165,6 +169,17 @@ class TrainingRows:
     @cached_property
     def tests(self) -> Array:
         return term_tests.term_tests(self.fit, self.estimate)
+
+    @cached_property
+    def linearity(self) -> Array:
+        return term_tests.linearity_tests(self.fit, self.estimate)
+
+    @cached_property
+    def baseline(self) -> Baseline | None:
+        if not isinstance(self.fit.family, Cox):
+            return None
+        factors = self.compute(row_factors, self.fit.uncertainty.covariance.root.shape[1])
+        return Baseline.of(self.response, self.predictor, factors)
 
     @cached_property
     def concurvity(self) -> Array:

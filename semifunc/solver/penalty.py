@@ -15,6 +15,10 @@ import numpy as np
 
 from semifunc.state import Array
 
+ONE_DF_TO_NONE = 14.0
+"""A penalty as large as its columns' information leaves about one degree of freedom. The highest is
+this much larger, in logs."""
+
 
 class Penalty(ABC):
     is_linear: ClassVar[bool] = False
@@ -36,7 +40,8 @@ class Penalty(ABC):
         """Rows of the lowest, the first and the highest value of each parameter to try."""
         logs, shares = self.log_precision(np.zeros(self.count))
         traces = (information * np.exp(-logs)) @ shares
-        return np.log(np.where(traces > 0, traces, 1.0)) + np.array([[-55.0], [-9.0], [14.0]])
+        one_df = np.log(np.where(traces > 0, traces, 1.0))
+        return one_df + np.array([[-55.0], [-9.0], [ONE_DF_TO_NONE]])
 
     def bands(self, parameters: Array) -> tuple[Array, Array | None, float]:
         """The precision's diagonal, the next diagonal if it has one, and its log determinant."""

@@ -156,7 +156,7 @@ class TermInfo:
     label, description : str
         The term, and its kernel or basis.
     kind : str
-        "curve", "gradient", "smooth", "levels" or "series".
+        "curve", "gradient", "smooth", "surface", "levels" or "series".
     arguments, axes : list of str
         The names of its arguments, and for each "number", "hours" or "date".
     ranges : ndarray
@@ -189,7 +189,7 @@ class TermInfo:
 class Term(ABC):
     """A frozen map from rows to `n_free` free columns and then `size` penalised ones."""
 
-    kinds: ClassVar[dict[tuple[str, str], type[Term]]] = {}
+    kinds: ClassVar[dict[str, type[Term]]] = {}
     call: ClassVar[str]
     """The term's name in formulas."""
     takes: ClassVar[str]
@@ -198,8 +198,10 @@ class Term(ABC):
     several_arguments: ClassVar[bool] = False
     centred: ClassVar[bool] = False
     """Whether it is reported as averaging zero over the training rows."""
-    by_role: ClassVar[str] = "either"
-    """With "group", `by=` is one more input of the term, and does not multiply it."""
+    input_options: ClassVar[dict[str, str]] = {}
+    """Options that name further inputs, with their roles. Such a `by=` does not multiply the term."""
+    required: ClassVar[set[str]] = set()
+    """Options that tell it from another kind of the same name."""
     is_random: ClassVar[bool] = False
     """Whether its penalty is a variance between subjects or times, and not a smoothness."""
 
@@ -211,7 +213,7 @@ class Term(ABC):
 
     def __init_subclass__(cls) -> None:
         if "call" in vars(cls):
-            Term.kinds[cls.call, cls.takes] = cls
+            Term.kinds[cls.__name__] = cls
 
     @classmethod
     @abstractmethod

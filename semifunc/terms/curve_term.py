@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -83,6 +84,10 @@ class LinearCurveTerm(CurveTerm):
     def learn_offset(spec: TermSpec, curves: Array) -> Array:
         centred = spec.has_intercept and spec.get("centre", True)
         return np.full(len(curves), centred / len(curves)) @ curves
+
+    @abstractmethod
+    def omitted_root(self, points: Array) -> Array:
+        """A root of β's prior covariance, at a penalty of one, in directions that have no column."""
 
     def raw(self, block: Block) -> Array:
         columns = block[self.inputs[0]] @ self.weights

@@ -8,7 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from semifunc.errors import SemifuncError
-from semifunc.formula.reader import COUNT, RESPONSE, Block, Reader, observed_key
+from semifunc.formula.reader import (
+    COUNT,
+    RESPONSE,
+    SECOND_RESPONSE,
+    STRATA,
+    Block,
+    Reader,
+    observed_key,
+)
 from semifunc.linalg import Piece, scale_rows
 from semifunc.state import Array, stored
 from semifunc.terms.base import MOST_COLUMNS, Term, TermSpec
@@ -114,7 +122,8 @@ class Design:
     def with_effect_terms(self, terms: dict[int, Term]) -> Design:
         """With other terms of the same size in some effects, and only the variables still needed."""
         effects = [replace(e, term=terms.get(n, e.term)) for n, e in enumerate(self.effects)]
-        needed = {RESPONSE, *self.offsets, *(k for p in self.parametric.products for k in p.keys)}
+        needed = {RESPONSE, SECOND_RESPONSE, STRATA, *self.offsets}
+        needed |= {key for product in self.parametric.products for key in product.keys}
         needed |= {key for effect in effects for key in [*effect.term.inputs, effect.by] if key}
         scalars = {key: value for key, value in self.reader.scalars.items() if key in needed}
         return replace(self, effects=effects, reader=replace(self.reader, scalars=scalars))

@@ -123,17 +123,21 @@ class FunctionalTerm(LinearCurveTerm):
         nodes = (
             points if self.basis.size <= 1.25 * MOST_NODES else place_knots(self.grid.points, 200)
         )
-        features = self.basis.features(nodes, deriv)
         columns = self.basis.values(points, self._loadings, deriv)
         if self.unseen:
-            parts = self._integrals.polynomial_parts()
-            features = features - polynomials(self.grid, nodes, self.unseen, deriv) @ parts
-            parts = parts @ self._loadings
+            parts = self._integrals.polynomial_parts() @ self._loadings
             columns = columns - polynomials(self.grid, points, self.unseen, deriv) @ parts
-        omitted = row_squares(self.reduction.left_out(features))
+        omitted = row_squares(self.omitted_root(nodes, deriv))
         if nodes is not points:
             omitted = np.interp(points, nodes, omitted, period=self.grid.period)
         return Component(arguments, columns, omitted)
+
+    def omitted_root(self, points: Array, deriv: int = 0) -> Array:
+        features = self.basis.features(points, deriv)
+        if self.unseen:
+            parts = self._integrals.polynomial_parts()
+            features = features - polynomials(self.grid, points, self.unseen, deriv) @ parts
+        return self.reduction.left_out(features)
 
     def refine(self, fit: TermFit) -> Settings:
         weakest = fit.edf[-1 - self.size // 4 :].mean()

@@ -122,10 +122,12 @@ class ProjectionTerm(LinearCurveTerm):
 
     def component(self, at: Any, deriv: int) -> Component:
         points, arguments = self.arguments(at)
-        functions, root = self.functions(points, deriv), self.truncation
-        columns = functions[:, : self.n_free] @ invert_lower(self.triangle.T).T
-        omitted = 0 * points if root is None else row_squares(functions[:, : len(root)] @ root)
-        return Component(arguments, columns, omitted)
+        columns = self.functions(points, deriv)[:, : self.n_free] @ invert_lower(self.triangle.T).T
+        return Component(arguments, columns, row_squares(self.omitted_root(points, deriv)))
+
+    def omitted_root(self, points: Array, deriv: int = 0) -> Array:
+        root = np.zeros((0, 0)) if self.truncation is None else self.truncation
+        return self.functions(points, deriv)[:, : len(root)] @ root
 
     def truncated(self, gram: Array, cross: Array, dim: int) -> Settings:
         """The settings for keeping `dim` columns, given their problem at a scale of one.

@@ -69,7 +69,7 @@ class SerialTerm(Term):
     call: ClassVar[str] = "ar1"
     takes: ClassVar[str] = "time"
     accepts: ClassVar = {"rho": _correlation, "by": options.anything}
-    by_role: ClassVar[str] = "group"
+    input_options: ClassVar = {"by": "group"}
     is_random: ClassVar[bool] = True
     urge_to_eliminate: ClassVar[float] = np.inf
 

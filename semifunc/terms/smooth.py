@@ -64,8 +64,10 @@ class SmoothTerm(Term):
     can_grow: bool = False
 
     @classmethod
-    def learn(cls, spec: TermSpec, training: Training) -> SmoothTerm:
-        scalars = _Scalars.of(spec, training)
+    def make_basis(
+        cls, spec: TermSpec, training: Training, scalars: Scalars
+    ) -> tuple[Basis, Settings]:
+        """The basis, and the fields that go with it."""
         points, ranges = scalars.narrowed, scalars.ranges
         kernel, period = kernel_choice.kernel_name(spec), spec.get("period")
         if len(spec.inputs) > 1 and (
@@ -100,6 +102,20 @@ class SmoothTerm(Term):
             basis = LandmarkBasis.on(
                 kernel_choice.make_kernel(spec), coordinates, spread_landmarks(placed, rank)
             )
+        can_grow = rank < min(full, _most(basis)) and spec.get("scales") is None
+        description = kernel_choice.describe_kernel(spec)
+        return basis, {
+            "description": description,
+            "period": period,
+            "rank": rank,
+            "can_grow": can_grow,
+        }
+
+    @classmethod
+    def learn(cls, spec: TermSpec, training: Training) -> SmoothTerm:
+        scalars = Scalars.of(spec, training)
+        points, ranges = scalars.narrowed, scalars.ranges
+        basis, fields = cls.make_basis(spec, training, scalars)
         variables = [training.reader.scalars[key] for key in spec.inputs]
         shown, notes = ~scalars.is_far, []
         if scalars.bridges is not None:
@@ -113,21 +129,18 @@ class SmoothTerm(Term):
             notes=notes,
             has_intercept=spec.has_intercept,
             n_steps=0 if scalars.bridges is None else len(scalars.bridges.ends),
-            description=kernel_choice.describe_kernel(spec),
             names=[quoted_name(variable.name) or variable.name for variable in variables],
             axes=[variable.axis for variable in variables],
             ranges=ranges,
             points=points[shown],
-            period=period,
-            rank=rank,
-            can_grow=rank < min(full, _most(basis)) and spec.get("scales") is None,
+            **fields,
         )
 
     @classmethod
     def candidates(cls, spec: TermSpec, training: Training) -> list[Settings]:
         if not kernel_choice.is_untuned(spec):
             return []
-        scalars = _Scalars.of(spec, training)
+        scalars = Scalars.of(spec, training)
         return kernel_choice.kernel_candidates(spec, scalars.coordinates(spec)(scalars.narrowed))
 
     @property
@@ -211,16 +224,20 @@ class SmoothTerm(Term):
 
     def outside_range(self, block: Block) -> list[str]:
         found = []
-        for key, name, axis, (low, high) in zip(self.inputs, self.names, self.axes, self.ranges):
+        for number, (key, name, axis) in enumerate(zip(self.inputs, self.names, self.axes)):
+            low, high = self.ranges[number]
             slack = 1e-6 * (high - low)
             if (
-                self.period is None
+                not self._is_periodic(number)
                 and not low - slack <= block[key].min() <= block[key].max() <= high + slack
             ):
                 found.append(
                     f"{name} lies outside its training range, {show_range(low, high, axis)}."
                 )
         return found
+
+    def _is_periodic(self, number: int) -> bool:
+        return self.period is not None
 
     def refine(self, fit: TermFit) -> Settings:
         if not self.can_grow:
@@ -273,7 +290,7 @@ def _covering(points: Array, ranges: Array) -> Array:
 
 
 @dataclass
-class _Scalars:
+class Scalars:
     """The sample's values of a smooth's scalars, with the gaps before far values narrowed."""
 
     narrowed: Array
@@ -284,7 +301,7 @@ class _Scalars:
     spreads: Array
 
     @classmethod
-    def of(cls, spec: TermSpec, training: Training) -> _Scalars:
+    def of(cls, spec: TermSpec, training: Training) -> Scalars:
         points = _stack(training.block, spec.inputs)
         moments = [training.survey.moments[key] for key in spec.inputs]
         ranges = np.array([[moment.low, moment.high] for moment in moments])

@@ -21,6 +21,7 @@ from semifunc.terms.design import Design
 from semifunc.terms.parametric import Parametric
 
 MOST_BY_LEVELS = 50
+NOT_TERMS = ("offset", "strata")
 
 
 def parse_formula(text: str) -> Formula:
@@ -29,14 +30,14 @@ def parse_formula(text: str) -> Formula:
             f"The formula must be text, such as 'y ~ f(x)', and come before the data; "
             f"this is a {type(text).__name__}."
         )
-    return parse(text, frozenset(["offset", *(call for call, _ in Term.kinds)]))
+    return parse(text, frozenset([*NOT_TERMS, *(kind.call for kind in Term.kinds.values())]))
 
 
 def bind_terms(formula: Formula, binder: Binder) -> tuple[Training, list[TermSpec], Design]:
     """Read the data. Returns what terms learn from, their specs, and a design without them."""
     ordinary = [tuple(binder.scalar(code, "either") for code in term) for term in formula.ordinary]
     offsets = [_offset(call, binder) for call in formula.calls if call.name == "offset"]
-    specs = [_spec(call, binder) for call in formula.calls if call.name != "offset"]
+    specs = [_spec(call, binder) for call in formula.calls if call.name not in NOT_TERMS]
     if sum(spec.kind.takes == "time" for spec in specs) > 1:
         raise SemifuncError("A model takes one ar1(). Its by= gives each subject a series.")
     exact = any(spec.options.get("rank") == "full" for spec in specs)
@@ -83,6 +84,8 @@ def _spec(call: Call, binder: Binder) -> TermSpec:
     if not call.arguments:
         raise call.code.error(f"{call.name}() needs a column.")
     kinds = [kind for kind in Term.kinds.values() if kind.call == call.name]
+    kinds = [kind for kind in kinds if kind.required <= call.options.keys()]
+    kinds.sort(key=lambda kind: -len(kind.required))
     has_curve = len(kinds) > 1 and any(map(binder.names_curve, call.arguments))
     kind = next((kind for kind in kinds if (kind.takes == "curve") == has_curve), kinds[0])
     if len(call.arguments) > 1 and not kind.several_arguments:
@@ -101,7 +104,10 @@ def _spec(call: Call, binder: Binder) -> TermSpec:
             raise call.option_name(name).error(
                 f"{call.name}() has no option {name!r}.{suggest(meant, accepts)}"
             )
-        if name != "by" and (value := option_value(code, binder.scope)) is not None:
+        if (
+            name not in ("by", *kind.input_options)
+            and (value := option_value(code, binder.scope)) is not None
+        ):
             value = as_function(code.text, value) if callable(value) else value
             with code.blamed():
                 values[name] = accepts[name](name, value)
@@ -109,13 +115,13 @@ def _spec(call: Call, binder: Binder) -> TermSpec:
         inputs = [binder.curve(call.arguments[0], values)]
     else:
         inputs = [binder.scalar(code, kind.takes) for code in call.arguments]
-    by = call.options.get("by")
-    label = values.get("label", f"{call.name}({', '.join(code.text for code in call.arguments)})")
-    key = _by(by, binder, kind.by_role) if by else None
-    if key and kind.by_role == "group":
-        label = values.get("label", f"{label}:{binder.reader.scalars[key].name}")
-        inputs, key = [*inputs, key], None
-    return TermSpec(kind, call.code, label, inputs, values, key)
+    label = f"{call.name}({', '.join(code.text for code in call.arguments)})"
+    for name in sorted(kind.input_options.keys() & call.options.keys()):
+        inputs.append(_by(call.options[name], binder, kind.input_options[name]))
+        label += f":{binder.reader.scalars[inputs[-1]].name}" * (name == "by")
+    by = None if "by" in kind.input_options else call.options.get("by")
+    key = _by(by, binder, "either") if by else None
+    return TermSpec(kind, call.code, values.get("label", label), inputs, values, key)
 
 
 def _by(code: Code, binder: Binder, role: str) -> str:

@@ -9,6 +9,8 @@ from typing import ClassVar
 import numpy as np
 
 from semifunc.data.grid import Grid
+from semifunc.data.resample import Coverage, Curves, OnGrid
+from semifunc.data.sources import RaggedCurves
 from semifunc.state import Array, stored
 from semifunc.transforms.components import Components, interpolate_rows
 
@@ -35,6 +37,20 @@ class GapRule:
 
     def __init_subclass__(cls) -> None:
         GapRule.kinds[cls.name] = cls
+
+    @staticmethod
+    def suits(curves: Curves, coverage: Coverage) -> bool:
+        """Whether it should be the default for these curves."""
+        return False
+
+    @staticmethod
+    def grid_for(grid: Grid) -> Grid:
+        return grid
+
+    @staticmethod
+    def placed(view: OnGrid) -> OnGrid:
+        """How observations reach the grid."""
+        return view
 
     @staticmethod
     def usable(gappy: Array, grid: Grid) -> Array:
@@ -140,3 +156,28 @@ class Outside(GapRule):
         (first, last), size = observed_span(values), values.shape[1] + 1
         changes = np.bincount(first, counts, size) - np.bincount(last + 1, counts, size)
         return np.round(np.cumsum(changes)[:-1])
+
+
+@stored("stretch gaps")
+class Stretch(GapRule):
+    """Each curve's observed span is mapped to [0, 1], and its points are joined by lines."""
+
+    name = "stretch"
+    takes_any_span = True
+
+    @staticmethod
+    def grid_for(grid: Grid) -> Grid:
+        size = max(len(grid.points), 101)
+        return Grid(np.linspace(0, 1, size), np.zeros(size - 1, bool), "number")
+
+    @staticmethod
+    def placed(view: OnGrid) -> OnGrid:
+        (row, points, values), count = view.curves.listed(), len(view.curves)
+        seen = np.isinf(values) | ((values >= view.limits[0]) & (values <= view.limits[1]))
+        times = seen * (1 + (np.bincount(row, seen, count)[row] == 1))  # a lone point is a constant
+        curves = RaggedCurves.of(count, *(np.repeat(part, times) for part in (row, points, values)))
+        row, points, _ = curves.listed()
+        first, last = curves.offsets[row], curves.offsets[row + 1] - 1
+        shares = (points - points[first]) / np.maximum(points[last] - points[first], 1e-300)
+        shares[last] = 1.0
+        return OnGrid(curves.moved(shares, "number"), view.grid, True, True, True, view.limits)

@@ -1,0 +1,120 @@
+"""A quantile of the response, by the pinball loss with its corner slightly rounded.
+
+The loss is scaled as a log likelihood would be: so that the variance of its slope equals its
+curvature, which is the residuals' density at the quantile.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from semifunc.errors import SemifuncError
+from semifunc.families.base import Family, Response
+from semifunc.families.student import robust_spread
+from semifunc.state import Array, stored
+
+WIDE = 4.0
+"""The density's kernel is this many times as wide as the corner."""
+
+
+@stored("quantile family", "q width density")
+@dataclass(eq=False)
+class Quantile(Family):
+    """The `q` quantile, as in `family=Quantile(0.9)`."""
+
+    name = "quantile"
+    diagnostics = "quantile"
+    tolerance = 1e-3
+    weighs_variances = False
+
+    q: float = 0.5
+    width: float = 1.0
+    density: float = 1.0
+    rounds: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.q, float | np.floating) or not 0 < self.q < 1:
+            raise SemifuncError(f"A quantile must lie between 0 and 1, not {self.q!r}.")
+
+    @property
+    def description(self) -> str:
+        return f"Quantile {self.q:g}"
+
+    def prepared(self, response: Response) -> Self:
+        values = self.observed(response.sample)[0]
+        centre = float(np.quantile(values, self.q))
+        return replace(super().prepared(response), average=centre)._suited(values - centre)
+
+    def _suited(self, errors: Array) -> Self:
+        width = 0.08 * robust_spread(errors) * (1000 / len(errors)) ** 0.2
+        return replace(self, width=width, density=float(_bell(errors, 2 * width).mean()))
+
+    def refined(self, response: Array, predictor: Array) -> Self | None:
+        suited = self._suited(response - predictor)
+        moved = np.abs(np.log([suited.width / self.width, suited.density / self.density])).max()
+        return replace(suited, rounds=self.rounds + 1) if moved > 0.2 and self.rounds < 8 else None
+
+    @property
+    def _weight(self) -> float:
+        return self.density / (self.q * (1 - self.q))
+
+    def log_likelihoods(self, response: Array, predictor: Array) -> Array:
+        errors = response - predictor
+        return -self._weight * (
+            (self.q - 1) * errors + self.width * np.logaddexp(0, errors / self.width)
+        )
+
+    def derivatives(self, response: Array, predictor: Array) -> tuple[Array, Array]:
+        """Few rows lie in the corner, so half of the curvature comes from a wider kernel."""
+        errors = response - predictor
+        density = (
+            _bell(errors, self.width) + _bell(errors, WIDE * self.width)
+        ) / 2 + self.density / 50
+        return self._weight * (
+            self.q - 1 + special.expit(errors / self.width)
+        ), self._weight * density
+
+    def starting_mean(self, response: Array) -> Array:
+        return np.full(len(response), self.average)
+
+    def information_slopes(self, response: Array, predictor: Array) -> None:
+        return None
+
+    def robustness(self, pearson: float, df: float) -> float:
+        return 1.0
+
+    def variance(self, predictor: Array) -> Array:
+        return np.full(len(predictor), 1 / (self.density * self._weight))
+
+    def _pinball(self, errors: Array) -> Array:
+        return errors * (self.q - (errors < 0))
+
+    def deviances(self, response: Array, predictor: Array) -> Array:
+        return 2 * self._pinball(response - predictor)
+
+    def likelihood(
+        self, response: Array, predictor: Array, weights: Array, scale: float, is_known: bool
+    ) -> tuple[float, float]:
+        """Of the asymmetric Laplace distribution, at its best scale."""
+        spread = np.average(self._pinball(response - predictor), 0, weights) + 1e-300
+        return float(weights.sum() * (np.log(self.q * (1 - self.q) / spread) - 1)), 1.0
+
+    def interval(self, predictor: Array, error: Array, *_: Any) -> Array:  # type: ignore[override]
+        """One quantile says nothing on where a new response will fall."""
+        return np.full((len(predictor), 2), np.nan)
+
+    def measures(self, response: Array, mean: Array) -> dict[str, float]:
+        return {
+            "pinball": self._pinball(response - mean).mean(),
+            "below": np.mean(response <= mean),
+        }
+
+
+def _bell(errors: Array, width: float) -> Array:
+    decay = np.exp(-np.minimum(np.abs(errors) / width, 200))
+    return decay / (1 + decay) ** 2 / width

@@ -1,0 +1,69 @@
+"""Student's t errors, under which a few wild responses lose their pull on the fit."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from semifunc.families.base import Family, Response
+from semifunc.state import Array, stored
+
+LEAST_DF = 2.0
+"""Above it the variance is finite."""
+
+
+def robust_spread(values: Array) -> float:
+    """The standard deviation of normal values, from their median absolute deviation."""
+    deviations = np.abs(values - np.median(values))
+    return float(1.4826 * np.median(deviations) or 1.2533 * deviations.mean() or 1.0)
+
+
+@stored("t family")
+class StudentT(Family):
+    name = "t"
+    title = "Student's t"
+    shape_bounds = {"sigma": (-300.0, 300.0), "df": (-3.0, 6.0)}
+
+    @property
+    def _shape(self) -> tuple[float, float]:
+        return np.exp(self.shape[0]), LEAST_DF + np.exp(self.shape[1])
+
+    def shape_values(self) -> dict[str, float]:
+        return dict(zip(self.shape_bounds, self._shape))
+
+    def prepared(self, response: Response) -> Self:
+        median = float(np.median(self.observed(response.sample)[0]))
+        return replace(super().prepared(response), average=median)
+
+    def starting_shape(self, response: Array) -> Array:
+        return np.array([np.log(robust_spread(response) / 2), 1.0])
+
+    def starting_mean(self, response: Array) -> Array:
+        reach = 8 * self._shape[0]
+        return np.clip(response, self.average - reach, self.average + reach)
+
+    def log_likelihoods(self, response: Array, predictor: Array) -> Array:
+        sigma, df = self._shape
+        squares = ((response - self.mean(predictor)) / sigma) ** 2
+        constant = -special.betaln(df / 2, 0.5) - np.log(sigma * np.sqrt(df))
+        return constant - (df + 1) / 2 * np.log1p(squares / df)
+
+    def derivatives(self, response: Array, predictor: Array) -> tuple[Array, Array]:
+        (sigma, df), slope = self._shape, self.link.slope(predictor)
+        errors = response - self.mean(predictor)
+        scores = (df + 1) * errors / (df * sigma**2 + errors**2)
+        return scores * slope, (df + 1) / (df + 3) * (slope / sigma) ** 2
+
+    def variance(self, predictor: Array) -> Array:
+        sigma, df = self._shape
+        return np.full(len(predictor), sigma**2 * df / (df - 2))
+
+    def quantile(self, level: float, mean: Array, variance: Array, weights: Array) -> Array:
+        (sigma, df), own = self._shape, self.variance(mean) / weights
+        noise = special.stdtrit(df, level) ** 2 * sigma**2 / weights
+        return mean + np.sign(level - 0.5) * np.sqrt(
+            noise + special.ndtri(level) ** 2 * (variance - own)
+        )
