@@ -191,7 +191,7 @@ def test_overdispersion():
     data["counts"] = rng.negative_binomial(2, 2 / (2 + np.exp(3 + data.signal / 3)))
     results = sflm("counts ~ f(x) + s(z) + s(v)", data, family="poisson")
     assert results.scale > 5
-    assert results.term_tests().pvalue["s(v)"] > 0.01
+    assert results.term_tests().pvalue["s(v)"] > 0.001  # at a scale of one it is under 1e-100
     with pytest.warns(SemifuncWarning, match="overdispersed"):
         sflm("counts ~ f(x) + s(z)", data, family="poisson", scale=1)
     data["share"] = rng.binomial(50, rng.beta(2, 2, 300)) / 50

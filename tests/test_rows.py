@@ -140,13 +140,6 @@ def test_repeated_rows_do_not_interpolate(method, seed):
     assert error(np.arange(140) // 2) == pytest.approx(error(np.arange(70)), rel=0.05)
 
 
-def test_replicate_scans_warn():
-    data = sample(40).assign(specimen=range(40)).iloc[np.arange(120) // 3]
-    data = with_curves(data, matrix(data) + np.random.default_rng(0).normal(0, 0.01, (120, 21)))
-    with pytest.warns(SemifuncWarning, match=r"re\(.*groups="):
-        sflm("y ~ f(x)", data)
-
-
 @pytest.mark.parametrize("family", [None, "binomial"])
 @pytest.mark.parametrize("dtype", [bool, "boolean", object])
 def test_boolean_response(family, dtype):

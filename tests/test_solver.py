@@ -118,7 +118,7 @@ def test_scan_against_refactoring(kind, criterion):
     objective = free_objective(problem, criterion, problem.penalties.count)
     point, steps = objective.at(np.full(problem.penalties.count, 0.3)), np.arange(-12.0, 13, 3)
     for block in problem.penalties.dense:
-        scanned = criterion.score(point.factor.along(block, np.exp(steps)), problem.evidence)
+        scanned = criterion.score(point.factor.along(block, np.exp(steps)), problem.sample_size)
         assert_allclose(scanned, [point.moved(block.parameters, step).value for step in steps])
 
 

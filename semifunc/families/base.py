@@ -53,6 +53,8 @@ class Expansion:
     shape_information: Array | None = None
     shape_cross: Array | None = None
     """For each row, between its predictor and each shape parameter. None if that averages zero."""
+    spreads: Array | None = None
+    """The scores' standard deviations, if they are known although `information` is not their square."""
     coupling: Callable[[Array], Array] | None = None
     """If rows are not independent: from columns `X` to `C`, where the information lacks `CᵀC`."""
     centre: Callable[[Array], tuple[Array, Array]] | None = None

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from semifunc.errors import SemifuncError
-from semifunc.families.base import Family, Response
+from semifunc.families.base import Expansion, Family, Response
 from semifunc.families.student import robust_spread
 from semifunc.state import Array, stored
 
@@ -70,14 +70,18 @@ class Quantile(Family):
         )
 
     def derivatives(self, response: Array, predictor: Array) -> tuple[Array, Array]:
-        """Few rows lie in the corner, so half of the curvature comes from a wider kernel."""
+        """Few rows lie in the corner, and the fit draws them there. So most curvature looks wider."""
         errors = response - predictor
-        density = (
-            _bell(errors, self.width) + _bell(errors, WIDE * self.width)
-        ) / 2 + self.density / 50
+        density = 0.3 * _bell(errors, self.width) + 0.7 * _bell(errors, WIDE * self.width)
+        density += self.density / 50
         return self._weight * (
             self.q - 1 + special.expit(errors / self.width)
         ), self._weight * density
+
+    def expand(self, response: Array, predictor: Array, weights: Array | None) -> Expansion:
+        spread = self._weight * np.sqrt(self.q * (1 - self.q))
+        spreads = spread * (np.ones(len(response)) if weights is None else weights)
+        return replace(super().expand(response, predictor, weights), spreads=spreads)
 
     def starting_mean(self, response: Array) -> Array:
         return np.full(len(response), self.average)

@@ -25,6 +25,7 @@ def robust_spread(values: Array) -> float:
 class StudentT(Family):
     name = "t"
     title = "Student's t"
+    tolerance = 1e-5
     shape_bounds = {"sigma": (-300.0, 300.0), "df": (-3.0, 6.0)}
 
     @property

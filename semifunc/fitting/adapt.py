@@ -54,12 +54,12 @@ def adapt_kernels(estimate: Estimate) -> ModelSpec | None:
         sizes = np.cumsum([len(profile.shape) for profile in prior.profiles])
         for part in np.split(columns[-1], sizes[:-1], axis=1):
             offsets.append(np.full(part.shape[1], _log_variance_for(part, edf / len(sizes))))
-    evidence = replace(rows.evidence, count=rows.evidence.count / _excess_noise(estimate))
+    size = replace(rows.sample_size, count=rows.sample_size.count / _excess_noise(estimate))
     shape = block_diag(*(profile.shape for profile in profiles))
     rows = replace(
         rows,
         columns=np.asfortranarray(np.hstack(columns)),
-        evidence=evidence,
+        sample_size=size,
         penalty=LogLinear(-shape, -np.concatenate(offsets)),  # the parameters raise the variances
     )
     pointwise = np.concatenate([np.full(len(each.shape), each.pointwise) for each in profiles])
@@ -127,13 +127,17 @@ def _choose_variances(rows: RowProblem, priors: list[Array], pointwise: Array) -
             np.append(best.weights, 1.0),
             np.append(best.point.position, np.zeros(len(chosen))),
         )
-        best = sharper if sharper.evidence() < best.evidence() - CLEAR_EVIDENCE else best
+        best = (
+            sharper
+            if sharper.marginal_deviance() < best.marginal_deviance() - CLEAR_EVIDENCE
+            else best
+        )
     rest = ~pointwise
     smooth = replace(
         rows, columns=rows.columns[:, rest], penalty=LogLinear(shape[rest], offset[rest])
     )
     plain = _Profiles.learn(smooth, priors, np.ones(len(priors)), start)
-    if best.evidence() < plain.evidence() - CLEAR_EVIDENCE:
+    if best.marginal_deviance() < plain.marginal_deviance() - CLEAR_EVIDENCE:
         return best.point.factor.variances
     variances = np.zeros(len(rest))
     variances[rest] = plain.point.factor.variances
@@ -168,7 +172,7 @@ class _Profiles:
             point = objective().at(point.position, point.factor)
         return cls(newton(point, 0.05, 20), weights)
 
-    def evidence(self) -> float:
+    def marginal_deviance(self) -> float:
         """-2 log marginal likelihood, the parameters integrated out by Laplace's approximation."""
         point, vague = self.point, np.eye(len(self.point.position)) / 100
         posterior, prior = (

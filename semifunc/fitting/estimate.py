@@ -231,7 +231,7 @@ def choose_smoothing(
         effect = model.design.effects[owner]
         if block.columns == effect.penalised:
             given[block.parameters] = effect.term.given(model.spec_of(owner), model.rows.count)
-        if is_constant(model.design, effect, problem.gram):
+        if owner in (model.vanished or ()) or is_constant(model.design, effect, problem.gram):
             given[block.parameters] = np.inf
     searched = np.isnan(given)
     position = np.where(searched, position, np.clip(given, lower, upper + 100))  # finite

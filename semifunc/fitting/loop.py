@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from semifunc.families.base import Family
 from semifunc.fitting.adapt import adapt_kernels
+from semifunc.fitting.design_effects import weigh_evidence
 from semifunc.fitting.dimension import choose_dimensions
 from semifunc.fitting.estimate import Estimate
-from semifunc.fitting.evidence import weigh_evidence
 from semifunc.fitting.reweighting import estimate_model
+from semifunc.fitting.selection import drop_idle_terms
 from semifunc.fitting.serial import with_serial_errors
 from semifunc.fitting.spec import ModelSpec
 from semifunc.fitting.tuning import is_chosen_early, stand_in, tune_kernels
@@ -23,11 +24,11 @@ def fit_model(model: ModelSpec) -> Estimate:
 
 
 def fit_and_refine(model: ModelSpec) -> Estimate:
-    """Weighing and adapting happen once. Terms and families each stop asking at a limit."""
+    """Weighing, adapting and selecting happen once. Terms and families each stop asking at a limit."""
     estimate = None
     while True:
         estimate = estimate_model(model, start=estimate)
-        steps = refine_family, weigh_evidence, refine_terms, adapt_kernels
+        steps = refine_family, weigh_evidence, refine_terms, adapt_kernels, drop_idle_terms
         refined = next(filter(None, (step(estimate) for step in steps)), None)
         if refined is None:
             return estimate

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from semifunc.errors import warn
 from semifunc.fitting.estimate import WEAK_PRIOR_SPREAD, Estimate, is_constant
+from semifunc.transforms.gaps import GapRule
 
 
 def collect_notes(estimate: Estimate) -> list[str]:
@@ -32,7 +33,7 @@ def collect_notes(estimate: Estimate) -> list[str]:
             notes.append(f"{verb} {_counted(survey.filled[key], 'curve')} of {curve.name}.")
         if curve.grid.holes.any():
             notes.append(f"The grid of {curve.name} has a hole; it covers {curve.grid.describe()}.")
-        if curve.interpolated:
+        if curve.interpolated and GapRule.kinds[curve.gaps].placed is GapRule.placed:
             notes.append(f"The rows of {curve.name} have their own grids, and were interpolated.")
     if estimate.model.groups is not None:
         groups = estimate.model.groups

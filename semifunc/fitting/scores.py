@@ -118,6 +118,7 @@ class _Scorer:
         scores = expansion.scores.reshape(count, size, 1)
         residuals = (scores / factor if size == 1 else np.linalg.solve(factor, scores)).ravel()
         design_rows = np.einsum("ilk,ilr->ikr", factor, whitened).reshape(count * size, -1)
+        known = expansion.spreads if codes is None else None
         codes = np.arange(count) if codes is None else codes
         shared = None if levels is None else levels.scaled(factor[:, 0, 0])
         powers = np.array([self.power, 1.0])
@@ -128,10 +129,8 @@ class _Scorer:
         moves = moves / factor if size == 1 else np.linalg.solve(factor.transpose(0, 2, 1), moves)
         with np.errstate(all="ignore"):
             losses = self.family.losses(response, predictor - moves.reshape(predictor.shape))
-        left_out, residuals = (
-            float(np.sum(losses * (1.0 if weights is None else weights))),
-            restored[:, 0],
-        )
+        left_out = float(np.sum(losses * (1.0 if weights is None else weights)))
+        residuals = restored[:, 0] if known is None else known / factor[:, 0, 0]
         by_row = (design_rows * residuals[:, None]).reshape(count, size, -1).sum(axis=1) + extra
         places = np.unique(codes, return_inverse=True)[1]
         by_group = Banded(places, np.ones((1, count)), places.max() + 1).transposed @ by_row

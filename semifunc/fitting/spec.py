@@ -29,6 +29,8 @@ class ModelSpec:
     may_be_serial: bool = True
     selects: bool = False
     """Whether each penalised term's free columns have a penalty too."""
+    vanished: set[int] | None = None
+    """The effects that selection has removed."""
     notes: list[str] = field(default_factory=list)
     separated: bool = False
     """Whether a weak prior keeps the free coefficients finite."""

@@ -43,7 +43,7 @@ class _TwoStepProblem:
     differenced = slice(None)
 
     def __post_init__(self) -> None:
-        self.evidence = self.joint.evidence
+        self.sample_size = self.joint.sample_size
 
     def factor(self, position: Array) -> SimpleNamespace:
         joint, precision = self.joint, self.joint.precision(position)

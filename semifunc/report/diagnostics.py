@@ -18,7 +18,12 @@ NAMED_ROWS = 3
 
 
 def plot_diagnostics(results: Answers, axes: Any) -> Figure:
-    kinds = {"mean": _of_means, "quantile": _of_quantile, "classes": _of_classes, "survival": _of_survival}
+    kinds = {
+        "mean": _of_means,
+        "quantile": _of_quantile,
+        "classes": _of_classes,
+        "survival": _of_survival,
+    }
     return kinds[results.family.diagnostics](results, axes)
 
 
@@ -30,7 +35,9 @@ def _of_quantile(results: Answers, axes: Any) -> Figure:
     annotate(against_fit, "Residuals", "fitted", "residual")
     (places, shares), wanted = _binned(fitted, residuals <= 0), getattr(results.family, "q", 0.5)
     reach = 2 * np.sqrt(wanted * (1 - wanted) * len(places) / len(fitted))
-    below.axhspan(max(wanted - reach, 0), min(wanted + reach, 1), color=GREY, alpha=0.15, linewidth=0)
+    below.axhspan(
+        max(wanted - reach, 0), min(wanted + reach, 1), color=GREY, alpha=0.15, linewidth=0
+    )
     below.plot(places, shares, "o-", color=ACCENT, linewidth=1.2, markersize=3)
     annotate(below, f"Share below the fit, against {wanted:g}", "fitted", "share")
     scatter(agreement, fitted, fitted + residuals, INK)

@@ -91,8 +91,8 @@ class Spread:
         parts = fit.coefficients, covariance.root, covariance.rougher
         return cls(*(columns @ part[place] for part in parts), rest)  # type: ignore[call-arg]
 
-    def errors(self) -> Array:
-        rougher = POINTWISE_SHARE * row_squares(self.rougher)
+    def errors(self, rougher_share: float = POINTWISE_SHARE) -> Array:
+        rougher = rougher_share * row_squares(self.rougher)
         return np.sqrt(row_squares(self.factors) + rougher + self.rest)
 
     def largest_deviation(self, df: float, alpha: float) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -47,7 +47,8 @@ def as_table(fit: FittedModel, compute: PerBlock, columns: list[str] | None, new
     """A DataFrame, or without `columns` a Series, with the index of `new`. Lazy for Dask."""
     if is_dask(new):
         meta = (None, float) if columns is None else dict.fromkeys(columns, float)
-        return new.map_partitions(_Partition(fit, compute, columns), meta=meta)
+        bare = replace(fit, pending_uncertainty=None)  # type: ignore[arg-type]  # it holds the table
+        return new.map_partitions(_Partition(bare, compute, columns), meta=meta)
     frame = as_frame(new)
     if columns is None:
         return pd.Series(over_new(fit, compute, 1, frame)[:, 0], index=frame.index, copy=False)

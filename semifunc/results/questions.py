@@ -128,7 +128,7 @@ def integral(fit: FittedModel, label: str, low: Any, high: Any, alpha: float) ->
     total = Spread(
         estimate, factors, rougher, row_squares(omitted) * fit.estimates[number].prior_variance
     )
-    errors = total.errors() * np.sqrt(fit.scale) + np.where(
+    errors = total.errors(rougher_share=1.0) * np.sqrt(fit.scale) + np.where(
         fit.unidentified[effect.columns].any(), np.inf, 0
     )
     return _table(fit, total.estimate, errors, alpha).iloc[0].rename(effect.label)

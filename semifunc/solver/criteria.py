@@ -29,7 +29,7 @@ class Quantities(Protocol):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SampleSize:
     """How much the data say: their number of rows, and their scale if that is known."""
 
     count: float
@@ -50,7 +50,7 @@ class Criterion(ABC):
         Criterion.kinds[cls.name] = cls
 
     @abstractmethod
-    def score(self, fit: Quantities, data: Evidence) -> Any:
+    def score(self, fit: Quantities, data: SampleSize) -> Any:
         """NaN where the fit leaves no degrees of freedom."""
 
     def title(self, scale_is_known: bool) -> str:
@@ -62,7 +62,7 @@ class GCV(Criterion):
 
     name = "gcv"
 
-    def score(self, fit: Quantities, data: Evidence) -> Any:
+    def score(self, fit: Quantities, data: SampleSize) -> Any:
         room = data.count - min(self.gamma, data.count / (data.n_free + 1)) * fit.edf
         if data.scale is None:
             return data.count * (log(fit.rss) - 2 * log(room)) + _barrier(room)
@@ -78,7 +78,7 @@ class REML(Criterion):
     name = "reml"
     reads_determinant = True
 
-    def score(self, fit: Quantities, data: Evidence) -> Any:
+    def score(self, fit: Quantities, data: SampleSize) -> Any:
         if data.scale is None:
             misfit = (data.count - data.n_free) * log(fit.penalised_rss)
         else:

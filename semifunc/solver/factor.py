@@ -63,6 +63,7 @@ class Factor:
             self.level_penalty = form[:DRIFT, :DRIFT] * spreads * spreads[:, None]
             self.edf -= np.sum(self.level_penalty * self.inverse)
         self.rss, self.penalised_rss = self._floored(rss), self._floored(penalised_rss)
+        # The determinant is linear in the coefficients' step, which is zero once the fit settles.
         self.drifted = self.drift @ whitened - gram[DRIFT, RESPONSE]
         self.log_determinant = reduced.log_determinant + self.drifted
         self.log_determinant += 2 * np.log(factor.diagonal()).sum()

@@ -39,7 +39,7 @@ class Objective:
             factor = factor or self.problem.factor(position)
         except np.linalg.LinAlgError:
             return Point(self, position, None, math.inf)
-        value = float(self.criterion.score(factor, self.problem.evidence))
+        value = float(self.criterion.score(factor, self.problem.sample_size))
         if self.prior is not None:
             value += position @ self.prior @ position
         return Point(self, position, factor, math.inf if math.isnan(value) else value)
@@ -76,7 +76,7 @@ class Point:
 
     def _analytic(self) -> tuple[Array, Array]:
         objective = self.objective
-        jet = objective.criterion.score(self.factor.jets(), objective.problem.evidence)
+        jet = objective.criterion.score(self.factor.jets(), objective.problem.sample_size)
         if objective.prior is None:
             return jet.gradient, jet.hessian
         return jet.gradient + 2 * objective.prior @ self.position, jet.hessian + 2 * objective.prior
@@ -103,6 +103,7 @@ def newton(point: Point, tolerance: float, steps: int = 80) -> Point:
         gain = -gradient @ step
         if gain < tolerance:
             # The last step is too small to be worth a factorisation of its own.
+            # A rough search, whose factor a scan goes on from, does without it.
             last = step * (np.abs(step) < 0.1) * (tolerance < 1e-3)
             return Point(
                 objective, np.clip(position + last, lower, upper), point.factor, point.value
@@ -113,14 +114,14 @@ def newton(point: Point, tolerance: float, steps: int = 80) -> Point:
         trials = [step / 3**cut for cut in range(9)]
         if gain < 1 and np.abs(hurried - step).max() > 0.1:
             trials.insert(0, np.clip(hurried, -LONGEST_STEP, 2 * LONGEST_STEP))
-        for previous in trials:
-            trial = objective.at(np.minimum(np.maximum(position + previous, lower), upper))
+        for step in trials:
+            trial = objective.at(np.minimum(np.maximum(position + step, lower), upper))
             if trial.value < point.value:
                 break
         else:  # rounding errors are larger than what is left to gain
             point.converged = bool(gain < 0.05)
             return point
-        point = trial
+        point, previous = trial, step
     point.converged = False
     return point
 
@@ -163,7 +164,7 @@ class _Scanner:
                 continue
             progress.advance()
             # From a penalty so large that the term has vanished, a scan cannot see far.
-            excess = np.min(point.position[own] - objective.upper[own]) + 23
+            excess = np.min(point.position[own] - objective.upper[own]) + 23  # over the usual start
             origin = point.moved(own, -excess) if excess > 5 else point
             if origin.factor is None:
                 continue
@@ -199,7 +200,7 @@ def _scan(point: Point, block: PenaltyBlock) -> tuple[float, float]:
     highest = min(np.max(objective.upper[own] - point.position[own]), SCAN_REACH)
     steps = np.arange(highest, lowest - 1e-9, -SCAN_STEP)
     quantities = point.factor.along(block, np.exp(steps))
-    scores = objective.criterion.score(quantities, objective.problem.evidence)
+    scores = objective.criterion.score(quantities, objective.problem.sample_size)
     scores[np.isnan(scores)] = np.inf
     best = scores.argmin()
     if 0 < best < len(scores) - 1:

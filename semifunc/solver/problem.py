@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from semifunc.linalg import cholesky, invert_lower, row_squares, solve_lower
-from semifunc.solver.criteria import Evidence
+from semifunc.solver.criteria import SampleSize
 from semifunc.solver.factor import DRIFT, RESPONSE, Factor, Reduced
 from semifunc.solver.penalty import Penalties
 from semifunc.state import Array, stored
@@ -72,8 +72,8 @@ class Problem:
         return np.flatnonzero(free)
 
     @cached_property
-    def evidence(self) -> Evidence:
-        return Evidence(self.count, self.scale, len(self.free))
+    def sample_size(self) -> SampleSize:
+        return SampleSize(self.count, self.scale, len(self.free))
 
     @property
     def differenced(self) -> slice:

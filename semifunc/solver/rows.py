@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from semifunc.linalg import cholesky, gram_root, row_squares, solve_lower
-from semifunc.solver.criteria import Evidence, Jet
+from semifunc.solver.criteria import Jet, SampleSize
 from semifunc.solver.factor import DRIFT, RESPONSE
 from semifunc.solver.penalty import LogLinear
 from semifunc.solver.problem import EPSILON, Problem
@@ -27,7 +27,7 @@ class RowProblem:
     columns: Array
     response: Array
     unreached: float
-    evidence: Evidence
+    sample_size: SampleSize
     penalty: LogLinear
     differenced = slice(0)
 
@@ -38,8 +38,8 @@ class RowProblem:
         root, pivots = gram_root(gram[:DRIFT, :DRIFT], 1e-11)
         response, total = solve_lower(root[pivots], gram[pivots, RESPONSE]), gram[-1, -1]
         unreached = max(total - response @ response, 100 * EPSILON * total, 1e-200)
-        evidence = Evidence(problem.count - len(problem.free), problem.scale, 0)
-        return cls(root.T, response, unreached, evidence, LogLinear(np.zeros((len(root), 0))))
+        sample_size = SampleSize(problem.count - len(problem.free), problem.scale, 0)
+        return cls(root.T, response, unreached, sample_size, LogLinear(np.zeros((len(root), 0))))
 
     def factor(self, position: Array) -> RowFactor:
         return RowFactor(self, position)
@@ -70,11 +70,11 @@ class RowFactor:
     def _jets(self) -> SimpleNamespace:
         """The gradients are exact. The Hessians add up to the average information (Gilmour et al.
         1995), which is positive, and far cheaper than the true one."""
-        shape, evidence = self.problem.penalty.shape, self.problem.evidence
+        shape, sample_size = self.problem.penalty.shape, self.problem.sample_size
         pulls = self.response @ self._whitened
         squares = self.variances * pulls**2
         moved = self._whitened @ (shape * (self.variances * pulls)[:, None])
-        scale = evidence.scale or self.penalised_rss / evidence.count
+        scale = sample_size.scale or self.penalised_rss / sample_size.count
         bends = (shape.T * np.maximum(self.column_edf - squares / scale, 0.0)) @ shape
         return SimpleNamespace(
             penalised_rss=Jet(self.penalised_rss, squares @ shape, moved.T @ moved),

@@ -1,0 +1,148 @@
+"""Groups, robust errors, random slopes and serial errors, against statsmodels and dense algebra."""
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from samples import close, matrix, quietly, rmse, sample, with_curves
+from scipy.signal import lfilter
+
+import semifunc
+from semifunc import SemifuncError, sflm
+
+
+def partitioned(data):
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_pandas(data, 3)
+
+
+def series(n=300, rho=0.7, seed=0):
+    shocks = np.random.default_rng(seed + 10).normal(0, (1 - rho**2) ** 0.5, n)
+    data = sample(n, seed).assign(day=np.arange(n))
+    return data.assign(y=data.z + lfilter([1], [1, -rho], shocks))
+
+
+def scans():
+    data = sample(60).assign(specimen=range(60)).iloc[np.arange(180) // 3].reset_index(drop=True)
+    return with_curves(data, matrix(data) + np.random.default_rng(0).normal(0, 0.01, (180, 21)))
+
+
+def test_robust_errors_are_hc2():
+    data = sample().eval("y = y * (1 + 3 * z)")
+    theirs = smf.ols("y ~ z + g", data).fit(cov_type="HC2")
+    close(sflm("y ~ z + g", data, cov_type="robust").bse[theirs.bse.index], theirs.bse)
+
+
+def test_clustered_errors_are_those_of_bell_and_mccaffrey():
+    data = sample().eval("y = y + sin(subject)")
+    design = np.column_stack([np.ones(120), data.z, data.w])
+    bread = np.linalg.inv(design.T @ design)
+    residuals, scores = data.y.to_numpy() - design @ bread @ design.T @ data.y, []
+    for rows in data.groupby("subject").indices.values():
+        values, vectors = np.linalg.eigh(np.eye(len(rows)) - design[rows] @ bread @ design[rows].T)
+        scores.append(design[rows].T @ (vectors / values**0.5) @ vectors.T @ residuals[rows])
+    expected = bread @ np.transpose(scores) @ scores @ bread
+    close(sflm("y ~ z + w", data, groups="subject").cov_params(), expected)
+
+
+def test_sampling_weights_have_no_scale():
+    data = sample(200)
+    one, other = (
+        sflm("event ~ f(x) + z", data, family="binomial", sampling_weights=data.weight * unit)
+        for unit in (1, 5000)
+    )
+    close(one.conf_int(), other.conf_int())
+    with pytest.raises(SemifuncError, match="sampling_weights"):
+        sflm("event ~ z", data, family="binomial", weights="weight")
+
+
+@pytest.mark.parametrize("extra", ["", " + re(specimen)"])
+def test_replicates_are_found_and_fit_like_their_averages(extra):
+    results, new = sflm("y ~ f(x)" + extra, scans()), sample(200, seed=5)
+    assert "60" in " ".join(results.notes)
+    averaged = sflm("y ~ f(x)", sample(60))
+    assert rmse(results.predict(new), new.y) < 1.05 * rmse(averaged.predict(new), new.y)
+    assert not sflm("y ~ f(x)", scans(), groups=False).notes
+
+
+def test_cross_validation_keeps_found_replicates_together():
+    found, told = (
+        semifunc.cross_validate("y ~ f(x)", scans(), groups=g) for g in (None, "specimen")
+    )
+    close(found.rmse, told.rmse, 0.02)
+
+
+def test_ar1_with_a_given_correlation_is_gls():
+    data = series().sample(200, random_state=0)  # with gaps, and out of order
+    correlation = 0.6 ** np.abs(np.subtract.outer(*[data.day.to_numpy()] * 2))
+    theirs = smf.gls("y ~ z + w", data, sigma=correlation).fit()
+    ours = sflm("y ~ z + w + ar1(day, rho=0.6)", data)
+    assert (np.abs(ours.params - theirs.params) < 0.2 * theirs.bse).all()
+    close(ours.bse, theirs.bse, 0.05)
+
+
+def test_ar1_is_added_on_evidence_only():
+    results = sflm("y ~ z + s(day)", series(400))
+    assert results.shape["rho"] == pytest.approx(0.7, abs=0.12)
+    assert results.edf["s(day)"] < 4
+    assert sflm("y ~ z + s(day)", series(400, rho=0)).shape.empty
+    assert sflm("y ~ z + s(day) + ar1(day, rho=0)", series(400)).shape.empty
+
+
+def test_forecasts_borrow_from_neighbours_and_widen(tmp_path):
+    data = series()
+    sflm("y ~ z + ar1(day)", data).save(tmp_path / "model")
+    model, new = semifunc.load(tmp_path / "model"), pd.DataFrame({"z": 0.5, "day": [300, 301, 900]})
+    assert (np.diff(np.diff(model.get_prediction(new).conf_int(obs=True))[:, 0]) > 0).all()
+    borrowed = model.predict(new) - model.predict(new[["z"]], random=False)
+    last = data.y.iloc[-1] - model.predict(data[-1:], random=False).iloc[0]
+    close(borrowed, last * model.shape["rho"] ** np.array([1, 2, 601]), 0.25)
+
+
+def test_a_series_for_each_meter_and_on_dask():
+    data = pd.concat([series(100, seed=n).assign(meter=n) for n in range(4)], ignore_index=True)
+    results = sflm("y ~ f(x) + z + ar1(day, by=meter)", data)
+    assert results.shape["rho"] == pytest.approx(0.7, abs=0.12)
+    spread = sflm(results.formula, partitioned(data.sample(frac=1, random_state=0).reset_index()))
+    close(spread.conf_int(), results.conf_int(), 1e-3)
+
+
+def test_random_slopes_agree_with_a_mixed_model():
+    data, rng = sample(400), np.random.default_rng(2)
+    data["id"] = np.arange(400) % 40
+    data["y"] += (
+        rng.normal(size=40)[data.id] + 2 * rng.normal(size=40)[data.id] * data.v - data.signal
+    )
+    ours = sflm("y ~ v + re(id) + re(id, by=v)", data)
+    theirs = smf.mixedlm(
+        "y ~ v", data, groups="id", re_formula="1", vc_formula={"v": "0 + v"}
+    ).fit()
+    table = ours.variance_components()
+    close(
+        table.loc[["re(id)", "re(id):v"], "sd"] ** 2,
+        [theirs.cov_re.iloc[0, 0], theirs.vcomp[0]],
+        0.01,
+    )
+    assert (table["lower"] < [1, 2]).all() and (table["upper"] > [1, 2]).all()
+    close(ours.predict(data[["v"]], random=False), theirs.predict(data), 0.01)
+
+
+def test_one_wild_count_does_not_make_a_smooth():
+    rejected = 0
+    for seed in range(15):
+        data = sample(200, seed)
+        data.loc[0, "counts"] += 999
+        with quietly():
+            rejected += (
+                sflm("counts ~ f(x) + s(v)", data, family="poisson").term_tests().pvalue["s(v)"]
+                < 0.05
+            )
+    assert rejected <= 2
+
+
+def test_diagnostics_show_dependence():
+    figure = sflm("y ~ z + ar1(day)", series(), groups="subject").plot_diagnostics()
+    titles = " ".join(ax.get_title() for ax in figure.axes)
+    assert "time order" in titles and "within groups" in titles
