@@ -4,11 +4,14 @@ import importlib
 from types import ModuleType
 
 from semifunc import datasets, families
+from semifunc.averaging.auto import auto
+from semifunc.averaging.average import average
 from semifunc.data.constructors import curves, curves_from_long
 from semifunc.data.curve import Curve
 from semifunc.data.curve_array import CurveArray, CurveDtype
 from semifunc.errors import SemifuncError, SemifuncWarning
-from semifunc.fitted import SFLMResults, load
+from semifunc.fitted import SFLMResults
+from semifunc.loading import load
 from semifunc.model import SFLM, sflm
 from semifunc.validation import compare, cross_validate
 
@@ -21,6 +24,8 @@ __all__ = [
     "SFLMResults",
     "SemifuncError",
     "SemifuncWarning",
+    "auto",
+    "average",
     "compare",
     "cross_validate",
     "curves",

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
+
+import pandas as pd
 
 from semifunc import storage
 from semifunc.data.frames import as_frame
@@ -15,7 +17,7 @@ from semifunc.report.validation import Validation
 from semifunc.results import held_out
 from semifunc.results.answers import Answers
 from semifunc.results.model import FittedModel
-from semifunc.results.training import RowStatistics
+from semifunc.results.outliers import outlier_table, robust_ratios
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -70,6 +72,8 @@ class SFLMResults(Answers):
         alpha: float = 0.05,
         simultaneous: bool = False,
         partial_residuals: bool = False,
+        xlabel: str | None = None,
+        titles: str | Sequence[str] | None = None,
     ) -> Figure:
         """Draw each term with its band.
 
@@ -86,10 +90,16 @@ class SFLMResults(Answers):
             Whether each band should hold its whole function at once.
         partial_residuals : bool
             Whether to add them to smooths of one scalar.
+        xlabel : str, optional
+            For the curves' axis. By default their name, with any unit that their headers have.
+        titles : str or list of str, optional
+            One for each panel.
         """
         from semifunc.report.components import plot_components
 
-        return plot_components(self, terms, axes, alpha, simultaneous, partial_residuals)
+        return plot_components(
+            self, terms, axes, alpha, simultaneous, partial_residuals, xlabel, titles
+        )
 
     def plot_diagnostics(self, axes: Any = None) -> Figure:
         """Draw residuals, a Q-Q plot, observed against fitted, and leverage, on four axes.
@@ -102,14 +112,36 @@ class SFLMResults(Answers):
 
     def validate(self, new: Any) -> Validation:
         """Measure the predictions for `new`, which holds the response too."""
-        response, (mean, limits) = held_out.responses(self._fit, new), held_out.predicted(self, new)
-        shown = held_out.labelled(self.family, response, mean, as_frame(new).index)
-        metrics = held_out.measure(self.family, response, mean, limits)
-        return Validation(self.formula, self.family, *shown, metrics)
+        return validate(self, self._fit, new)
+
+    def _outlier_table(self) -> pd.DataFrame:
+        residuals = self.get_influence().resid_studentized
+        if self.family.measures_spread:  # wild rows inflate the scale
+            residuals = robust_ratios(residuals)
+        else:
+            residuals = self.resid_deviance.to_numpy() / self.scale**0.5
+        return outlier_table(self._rows, pd.Series(residuals, self._rows.index))
+
+    def outliers(self) -> pd.DataFrame:
+        """The training rows that stand out, and in `reason` by what.
+
+        `residual` is standardised. `T2` measures a curve within the principal components of the
+        others, and `Q` what those leave of it; both are multiples of their limits.
+        """
+        return self._outlier_table().query("reason != ''")
+
+    def plot_outliers(self, ax: Any = None) -> Figure:
+        """T² against Q, with the rows that stand out named."""
+        from semifunc.report.diagnostics import plot_outliers
+
+        return plot_outliers(self._outlier_table(), ax)
+
+    def _content(self) -> dict[str, Any]:
+        return {"model": self._fit, "statistics": self._source}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file, without the training rows, for `semifunc.load`."""
-        storage.write(path, {"model": self._fit, "statistics": self._source})
+        storage.write(path, self._content())
 
     def representer(self) -> Representer:
         """The n × n blocks of the representer theorem, for one `f()` and one `s()`."""
@@ -126,31 +158,8 @@ class SFLMResults(Answers):
         return f"<SFLMResults {self.formula!r}: {self.nobs} rows, edf {self.edf_total:.1f}>"
 
 
-@checks_keywords
-def load(
-    path: str | os.PathLike[str],
-    functions: Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]] | None = None,
-) -> SFLMResults:
-    """Open a file that `SFLMResults.save` wrote.
-
-    Parameters
-    ----------
-    path : str or path
-        The file.
-    functions : dict or list, optional
-        The formula's own functions and kernels, by name. Nothing else outside a safe set is run.
-
-    Returns
-    -------
-    SFLMResults
-        It predicts, summarises and plots, but has no training rows.
-    """
-    if not isinstance(functions, Mapping):
-        try:
-            functions = {function.__name__: function for function in functions or ()}
-        except (TypeError, AttributeError):
-            raise SemifuncError("functions must be a list of them, or a dict by name.") from None
-    match storage.read(path, functions):
-        case {"model": FittedModel() as fit, "statistics": RowStatistics() as statistics}:
-            return SFLMResults(fit, statistics)
-    raise SemifuncError(f"{os.fspath(path)!r} does not hold a semifunc model.")
+def validate(results: Any, fit: FittedModel, new: Any) -> Validation:
+    response, (mean, limits) = held_out.responses(fit, new), held_out.predicted(results, new)
+    shown = held_out.labelled(fit.family, response, mean, as_frame(new).index)
+    metrics = held_out.measure(fit.family, response, mean, limits)
+    return Validation(results.formula, fit.family, *shown, metrics)

@@ -14,9 +14,11 @@ from semifunc.fitted import SFLMResults
 from semifunc.fitting.loop import fit_model
 from semifunc.fitting.reading import read_model
 from semifunc.fitting.spec import ModelSpec
+from semifunc.formula.parse import split_responses
 from semifunc.paper.two_step import fit_two_step
 from semifunc.results.model import FittedModel
 from semifunc.results.training import TrainingRows
+from semifunc.several import SeveralResults
 from semifunc.solver.criteria import REML, Criterion
 from semifunc.terms import options
 from semifunc.terms.specs import parse_formula
@@ -104,7 +106,7 @@ def sflm(
     select: bool = False,
     missing: str = "drop",
     variables: Mapping[str, Any] | None = None,
-) -> SFLMResults:
+) -> Any:
     """Fit a regression on curves and scalars.
 
     Parameters
@@ -148,10 +150,14 @@ def sflm(
     Returns
     -------
     SFLMResults
+        For several responses, as in `"protein + oil ~ f(x)"`, a `SeveralResults` of them.
     """
-    spec = read_model(
-        formula, data, family, scale, weights, sampling_weights, groups, missing, variables
-    )
-    return SFLM(formula, spec).fit(
-        method, gamma=gamma, algorithm=algorithm, cov_type=cov_type, select=select
-    )
+    fits = {}
+    for name, text in split_responses(formula).items():
+        spec = read_model(
+            text, data, family, scale, weights, sampling_weights, groups, missing, variables
+        )
+        fits[name] = SFLM(text, spec).fit(
+            method, gamma=gamma, algorithm=algorithm, cov_type=cov_type, select=select
+        )
+    return SeveralResults(formula, fits) if len(fits) > 1 else fits[name]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from semifunc.averaging.auto import auto
 from semifunc.data.frames import as_frame
 from semifunc.errors import SemifuncError, import_extra
 from semifunc.families import Cox, Family
@@ -32,11 +33,19 @@ from sklearn.utils.validation import (  # noqa: E402
 
 class _FormulaEstimator(BaseEstimator):
     formula: str
-    method: str | None
-    gamma: float
-    select: bool
-    variables: Mapping[str, Any] | None
+    family: Any
     _columns: pd.Index | None
+
+    def _fitted(self, formula: str, frame: pd.DataFrame, weights: Any, **options: Any) -> Any:
+        settings = self.get_params(deep=False) | options
+        del settings["formula"]
+        settings["variables"] = (
+            caller_scope() if settings["variables"] is None else settings["variables"]
+        )
+        is_share = settings["family"] == "binomial" and weights is not None and (weights % 1).any()
+        return sflm(
+            formula, frame, **{"sampling_weights" if is_share else "weights": weights}, **settings
+        )
 
     def _frame(self, X: Any, fitting: bool) -> pd.DataFrame:
         """A table keeps its names. Columns that have none take those of the fit, or x0, x1, ...."""
@@ -72,20 +81,9 @@ class _FormulaEstimator(BaseEstimator):
         else:
             frame[response] = y
         weights = None if sample_weight is None else np.asarray(sample_weight)
-        is_share = (
-            options.get("family") == "binomial" and weights is not None and (weights % 1).any()
-        )
-        self.results_ = sflm(
-            f"{response} ~ {self.formula}",
-            frame,
-            groups=groups if groups is None or groups is False else np.asarray(groups),
-            method=self.method,
-            select=self.select,
-            gamma=self.gamma,
-            weights=None if is_share else weights,
-            sampling_weights=weights if is_share else None,
-            variables=caller_scope() if self.variables is None else self.variables,
-            **options,
+        groups = groups if groups is None or groups is False else np.asarray(groups)
+        self.results_ = self._fitted(
+            f"{response} ~ {self.formula}", frame, weights, groups=groups, **options
         )
         return self
 
@@ -137,11 +135,10 @@ class SFLMRegressor(RegressorMixin, _FormulaEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit on the rows of `X`. `y`, `sample_weight` and `groups` go with them by position."""
-        options = {"algorithm": self.algorithm, "family": self.family, "scale": self.scale}
         if Family.of(self.family).outputs is not None:
             raise SemifuncError("A response of classes needs SFLMClassifier.")
         y = _times_and_events(y) if self._is_cox else column_or_1d(y, warn=True)
-        return self._fit(X, y, sample_weight, groups, **options)
+        return self._fit(X, y, sample_weight, groups)
 
     @property
     def _is_cox(self) -> bool:
@@ -212,7 +209,7 @@ class SFLMClassifier(ClassifierMixin, _FormulaEstimator):
         if means.ndim == 1:
             return np.column_stack([1 - means, means])
         chances = np.zeros((len(means), len(self.classes_)))  # a class may have had no weight
-        chances[:, self.results_.response_levels] = means
+        chances[:, self.results_.family.outputs] = means
         return chances
 
     def predict(self, X: Any) -> Array:
@@ -221,3 +218,21 @@ class SFLMClassifier(ClassifierMixin, _FormulaEstimator):
         if (lacking := np.isnan(chances).any(axis=1)).any():
             raise SemifuncError(f"Row {lacking.argmax()} lacks an input, so it has no class.")
         return self.classes_[chances.argmax(axis=1)]
+
+
+class _Auto:
+    def __init__(self, formula: str = "x", *, family: Any = None) -> None:
+        self.formula, self.family = formula, family
+
+    def _fitted(self, formula: str, frame: pd.DataFrame, weights: Any, **options: Any) -> Any:
+        if weights is not None:
+            raise SemifuncError("auto() takes no weights.")
+        return auto(formula, frame, **{"family": self.family or "gaussian", **options})
+
+
+class AutoRegressor(_Auto, SFLMRegressor):
+    """`auto` as a scikit-learn regressor. `formula` has bare names, and an array's rows are `x`."""
+
+
+class AutoClassifier(_Auto, SFLMClassifier):
+    """The same as a classifier."""

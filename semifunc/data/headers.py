@@ -278,3 +278,12 @@ def _is_even(points: np.ndarray) -> bool:
 def _is_monotone(points: np.ndarray) -> bool:
     steps = np.diff(points)
     return bool((steps > 0).all() or (steps < 0).all())
+
+
+def header_unit(frame: pd.DataFrame, name: str) -> str:
+    """What follows the number in the middle one of a wide curve's headers, such as `nm`."""
+    header = "" if name in frame.columns else str(frame.columns[len(frame.columns) // 2])
+    found = re.fullmatch(
+        rf"{re.escape(name)}\W?_?-?[\d.,]*\d[ _]?[(\[]?([^\W\d_][^)\]]*)[)\]]?", header
+    )
+    return found[1] if found and not re.fullmatch(r"[eE][-+]?\d+|[hp]\d+", found[1]) else ""

@@ -9,6 +9,7 @@ from semifunc.fitting.adapt import adapt_kernels
 from semifunc.fitting.design_effects import weigh_evidence
 from semifunc.fitting.dimension import choose_dimensions
 from semifunc.fitting.estimate import Estimate
+from semifunc.fitting.metrics import learn_metrics
 from semifunc.fitting.reweighting import estimate_model
 from semifunc.fitting.selection import drop_idle_terms
 from semifunc.fitting.serial import with_serial_errors
@@ -18,7 +19,7 @@ from semifunc.terms.base import TermFit
 
 
 def fit_model(model: ModelSpec) -> Estimate:
-    model = choose_dimensions(tune_kernels(with_design_effects(model)))
+    model = choose_dimensions(tune_kernels(with_design_effects(learn_metrics(model))))
     independent = fit_and_refine(model)
     return with_serial_errors(independent, model, fit_and_refine) or independent
 

@@ -68,6 +68,21 @@ def measure_scores(estimate: Estimate, power: float = 0.5) -> Scores:
     return model.training.table.over_groups(model.groups.codes, scorer.of_groups)
 
 
+def left_out_predictor(estimate: Estimate, codes: Array) -> Array:
+    """Each row's linear predictor without its group, at the chosen smoothing. For rows in memory."""
+    scorer = _Scorer(estimate.predictor, estimate.family, estimate.solution.covariance, 1.0)
+    rows, parts = estimate.model.training.table.rows, _in_blocks(codes)  # type: ignore[union-attr]
+    blocks = ((estimate.design.treat(rows.block(part)), codes[part]) for part in parts)
+    found = [scorer.of_rows(block, None, own, keep=True)["left out"][0] for block, own in blocks]
+    return np.concatenate(found)[np.argsort(np.concatenate(parts))]
+
+
+def _in_blocks(codes: Array) -> list[Array]:
+    order = np.argsort(codes, kind="stable")
+    ends = np.searchsorted(codes[order], codes[order[_BLOCK_ROWS::_BLOCK_ROWS]])
+    return [part for part in np.split(order, np.unique(ends)) if len(part)]
+
+
 @dataclass
 class _Scorer:
     at: LinearPredictor
@@ -76,13 +91,13 @@ class _Scorer:
     power: float
 
     def of_groups(self, rows: Rows, codes: Array) -> Scores | None:
-        order = np.argsort(codes, kind="stable")
-        ends = np.searchsorted(codes[order], codes[order[_BLOCK_ROWS::_BLOCK_ROWS]])
-        parts = (part for part in np.split(order, np.unique(ends)) if len(part))
+        parts = _in_blocks(codes)
         blocks = ((self.at.design.treat(rows.block(part)), codes[part]) for part in parts)
         return add_all(self.of_rows(block, None, own)["scores"] for block, own in blocks)
 
-    def of_rows(self, block: Block, pieces: Any, codes: Array | None = None) -> Sums:
+    def of_rows(
+        self, block: Block, pieces: Any, codes: Array | None = None, keep: bool = False
+    ) -> Sums:
         progress.advance()
         design, count, root = self.at.design, block[COUNT], self.covariance.root
         pieces, (response, weights) = pieces or design.pieces(block), self.family.observed(block)
@@ -127,6 +142,8 @@ class _Scorer:
         )
         moves = (restored[:, 1] - residuals).reshape(count, size, 1)
         moves = moves / factor if size == 1 else np.linalg.solve(factor.transpose(0, 2, 1), moves)
+        if keep:
+            return Sums({"left out": [predictor - moves.reshape(predictor.shape)]})
         with np.errstate(all="ignore"):
             losses = self.family.losses(response, predictor - moves.reshape(predictor.shape))
         left_out = float(np.sum(losses * (1.0 if weights is None else weights)))

@@ -13,6 +13,7 @@ import pandas as pd
 from semifunc.data.far import cell_limits
 from semifunc.data.frames import has_column
 from semifunc.data.grid import Grid
+from semifunc.data.headers import header_unit
 from semifunc.data.layouts import check_whole_name, is_curve, read_curve
 from semifunc.data.numbers import show_rows
 from semifunc.data.resample import Coverage
@@ -52,7 +53,8 @@ class _Step:
     def learn(self, grid: Grid, curves: Array) -> Transform:
         with self.code.blamed():
             try:
-                return self.kind.learn(curves, grid, *self.arguments, **self.options)
+                call = self.code.text.partition("(")[0].strip()
+                return self.kind.called(call, curves, grid, *self.arguments, **self.options)
             except TypeError as error:
                 cause = str(error).rpartition("() ")[2]
                 raise SemifuncError(f"This transform's options are wrong: {cause}.") from None
@@ -70,7 +72,9 @@ class Binder:
         self._is_curve = functools.cache(functools.partial(is_curve, table.head))
 
     def names_curve(self, code: Code) -> bool:
-        name = quoted_name(self._unwrap(code)[0].text)
+        while (call := outer_call(code)) and call.name in Transform.kinds and call.arguments:
+            code = call.arguments[0]
+        name = quoted_name(code.text)
         return name is not None and self._is_curve(name)
 
     def scalar(self, code: Code, role: str, key: str | None = None) -> str:
@@ -111,6 +115,10 @@ class Binder:
                 "A curve is given by its name, which may be wrapped in transforms."
                 + suggest(inner.text.partition("(")[0], Transform.kinds)
             )
+        if options.get("gaps") == "outside" and not all(step.kind.is_local for step in steps):
+            raise code.error(
+                'This transform needs whole curves, which gaps="outside" does not give.'
+            )
         if options.get("deriv"):
             steps.append(_Step(code, Derivative, [options["deriv"]], {}))
         if has_column(head, name) and not self._is_curve(name):
@@ -134,6 +142,8 @@ class Binder:
                 self.reader.curves[key] = CurveVariable.create(
                     name, curves, coverage, options, own_grid, zone
                 )
+                if "grid" not in options and options.get("gaps") != "stretch":
+                    self.reader.curves[key].unit = header_unit(head, name)
                 if curves is not spelt:
                     self.reader.curves[key].snaps = len(np.unique(spelt.points)) > len(
                         coverage.points

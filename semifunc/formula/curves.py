@@ -59,7 +59,8 @@ def as_observed(curves: Curves, zone: str | None) -> Curves:
 
 
 @stored(
-    "curve", "name grid gaps given_grid had_own_grid ragged interpolated joins_all limits snaps"
+    "curve",
+    "name grid gaps given_grid had_own_grid ragged interpolated joins_all limits snaps unit",
 )
 @dataclass(eq=False)
 class CurveVariable:
@@ -76,6 +77,13 @@ class CurveVariable:
     """Values beyond these are slips, and are read as missing."""
     snaps: bool = False
     """Whether the training curves spelt their points in two ways, so that near ones are the same."""
+
+    unit: str = ""
+
+    @property
+    def axis_label(self) -> str:
+        unit = self.unit or "hours" * (self.grid.axis == "hours")
+        return f"t of {self.name}" + f" ({unit})" * bool(unit)
 
     @staticmethod
     def learn_grid(name: str, coverage: Coverage, axis: str, ragged: bool) -> tuple[Grid, bool]:

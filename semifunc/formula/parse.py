@@ -124,6 +124,19 @@ def parse(text: str, call_names: frozenset[str]) -> Formula:
     return Formula(text, response, tuple(ordinary), tuple(calls))
 
 
+def split_responses(text: str) -> dict[str, str]:
+    """A formula for each of `a + b ~ ...`, by the response's name."""
+    left, _, right = text.partition("~") if isinstance(text, str) else ("", "", "")
+    if "+" not in left:
+        return {"": text}
+    # On the right of a formula, the responses are checked and parted as terms are.
+    terms = parse(f"_ ~ 0 + {left}", frozenset()).ordinary
+    if len(terms) < 2 or any(len(term) != 1 for term in terms):
+        return {"": text}
+    names = (re.sub(r"""^Q\((['"])(.*)\1\)$""", r"\2", term[0].text) for term in terms)
+    return {name: f"{term[0].text} ~{right}" for name, term in zip(names, terms)}
+
+
 def _check_text(text: str) -> None:
     if len(text) > MOST_CHARACTERS:
         raise SemifuncError(

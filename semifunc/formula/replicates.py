@@ -54,7 +54,14 @@ class Groups:
     def codes(self, rows: Rows) -> Array:
         if self.hashes is None or self.looked_up is None:
             return rows.encoded(str(self.key))
-        places = np.searchsorted(self.hashes, row_hashes(rows)[0])
+        return self._by_hash(row_hashes(rows)[0])
+
+    def of_sample(self, sample: Sample, block: Block) -> Array:
+        return block[self.key] if self.key else self._by_hash(sample.hashes)
+
+    def _by_hash(self, hashes: Array) -> Array:
+        assert self.hashes is not None and self.looked_up is not None
+        places = np.searchsorted(self.hashes, hashes)
         return self.looked_up[np.minimum(places, len(self.hashes) - 1)]
 
 

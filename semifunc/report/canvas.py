@@ -56,6 +56,34 @@ def annotate(ax: Axes, title: str, x: str, y: str) -> None:
     ax.set_ylabel(y, **plain)
 
 
+def name_points(ax: Axes, x: Any, y: Any, names: Any) -> None:
+    """Each label lies towards the panel's middle, and moves on until it is clear of the others."""
+    ax.autoscale_view()
+    middle, taken = ax.transAxes.transform((0.5, 0.5)), list[Any]()
+    for *point, name in zip(x, y, names):
+        place = ax.transData.transform(point)
+        side, rise = np.where(place > middle, -1, 1)
+        for step in range(len(taken) + 1):
+            height = place[1] * 72 / ax.figure.dpi + rise * (5 + 11 * step)
+            if all(
+                abs(height - h) >= 10 or abs(place[0] - w) > 0.8 * ax.figure.dpi for w, h in taken
+            ):
+                break
+        taken.append((place[0], height))
+        ax.annotate(
+            str(name),
+            (point[0], point[1]),
+            (4 * side, rise * (5 + 11 * step)),
+            textcoords="offset points",
+            ha="left" if side > 0 else "right",
+            va="center",
+            fontsize="small",
+            color=ACCENT,
+            parse_math=False,
+            arrowprops={"arrowstyle": "-", "color": ACCENT, "linewidth": 0.4} if step else None,
+        )
+
+
 def on_axis(values: Any, kind: str) -> Any:
     """Our numbers as matplotlib's, whose dates count from its `date.epoch`."""
     return values + dates.date2num(np.datetime64("1970-01-01")) if kind == "date" else values

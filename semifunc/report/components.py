@@ -28,7 +28,7 @@ from semifunc.report.canvas import (
 from semifunc.results.numbers import Numbers
 from semifunc.state import Array
 
-MARGIN = 0.06
+MARGIN = 0.09
 """A surface is drawn at least this far from the nearest data, as a share of the panel."""
 
 
@@ -39,15 +39,55 @@ def plot_components(
     alpha: float,
     simultaneous: bool,
     partial_residuals: bool,
+    xlabel: str | None,
+    titles: Any,
 ) -> Figure:
     labels = list(results.edf.index) if terms is None else np.ravel(terms).tolist()
     if not labels:
         raise SemifuncError("There is no f(), s(), proj() or re() term to draw.")
     drawn = [_Drawing(results, label, alpha, simultaneous, partial_residuals) for label in labels]
     figure, remaining = panels(sum(drawing.panel_count for drawing in drawn), axes)
+    axes = remaining
     for drawing in drawn:
         drawing.draw(remaining[: drawing.panel_count])
+        if drawing.info.grid_size:
+            design = results._fit.design
+            key = design.effects[results._fit.effect_number(drawing.label)].term.inputs[0]
+            remaining[0].xaxis.label.set_text(xlabel or design.reader.curves[key].axis_label)
         remaining = remaining[drawing.panel_count :]
+    _retitle(axes, titles)
+    return figure
+
+
+def _retitle(axes: list[Axes], titles: Any) -> None:
+    texts = [] if titles is None else np.ravel(titles).tolist()
+    if titles is not None and len(texts) != len(axes):
+        raise SemifuncError(f"titles= needs one for each of the {len(axes)} panels.")
+    for ax, text in zip(axes, texts):
+        ax.title.set_text(text)
+
+
+def plot_importance(
+    importance: dict[str, Array], curves: dict[str, Any], axes: Any, xlabel: str | None, titles: Any
+) -> Figure:
+    shown = [name for name in importance if name in curves]
+    if not shown:
+        raise SemifuncError("There is no curve to draw. Plot the members instead.")
+    figure, axes = panels(len(shown), axes)
+    for name, ax in zip(shown, axes):
+        kind, sizes = curves[name].grid.axis, importance[name][:, 1]
+        points = on_axis(importance[name][:, 0], kind)
+        ax.fill_between(points, sizes, color=INK, alpha=0.2, linewidth=0)
+        ax.plot(points, sizes, color=INK)
+        ax.set_ylim(bottom=0)
+        annotate(
+            ax,
+            f"Where {name} matters",
+            xlabel or curves[name].axis_label,
+            "change without the local detail",
+        )
+        format_axis(ax.xaxis, kind)
+    _retitle(axes, titles)
     return figure
 
 
@@ -120,7 +160,7 @@ class _Drawing:
             beside.plot(on_axis(points, self.info.axes[0]), counts, ":", color=GREY, linewidth=1)
             beside.set(ylim=(0, None), ylabel="curves observed (dotted)")
             beside.spines["top"].set_visible(False)
-        annotate(ax, title, "t (hours)" if self.info.axes[0] == "hours" else "t", quantity)
+        annotate(ax, title, "t", quantity)
         format_axis(ax.xaxis, self.info.axes[0])
 
     def line(self, ax: Axes, values: pd.DataFrame, number: int) -> None:

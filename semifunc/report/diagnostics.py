@@ -10,7 +10,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
-from semifunc.report.canvas import ACCENT, GREY, INK, annotate, panels, scatter, zero_line
+from semifunc.report.canvas import (
+    ACCENT,
+    GREY,
+    INK,
+    annotate,
+    name_points,
+    panels,
+    scatter,
+    zero_line,
+)
 from semifunc.results.answers import Answers
 from semifunc.state import Array
 
@@ -156,19 +165,27 @@ def _leverage(
     leverage = influence.hat_matrix_diag
     scatter(outliers, leverage, residuals, INK)
     zero_line(outliers)
-    for row in np.argsort(-influence.cooks_distance[0])[:NAMED_ROWS]:
-        on_right = leverage[row] > (leverage.min() + leverage.max()) / 2
-        outliers.annotate(
-            str(index[row]),
-            (leverage[row], residuals[row]),
-            xytext=(-3 if on_right else 3, 3),
-            textcoords="offset points",
-            horizontalalignment="right" if on_right else "left",
-            fontsize="small",
-            color=ACCENT,
-            parse_math=False,
-        )
+    rows = np.argsort(-influence.cooks_distance[0])[:NAMED_ROWS]
+    name_points(outliers, leverage[rows], residuals[rows], index[rows])
     annotate(outliers, "Leverage, with the largest Cook's distances", "leverage", name)
+
+
+def plot_outliers(table: pd.DataFrame, ax: Any) -> Figure:
+    if table["Q"].isna().all():
+        raise SemifuncError("plot_outliers() needs a model with a curve.")
+    figure, (ax,) = panels(1, ax)
+    scatter(ax, table["T2"], table["Q"], INK)
+    ax.set(xscale="log", yscale="log")
+    for line in (ax.axhline, ax.axvline):
+        line(1, color=GREY, linewidth=0.6, linestyle="--")
+    found = table[table["reason"] != ""]
+    ax.plot(found["T2"], found["Q"], "o", color=ACCENT, markersize=4)
+    named = found.iloc[
+        np.argsort(-(found[["residual", "T2", "Q"]].abs() / [3, 1, 1]).max(axis=1).to_numpy())[:8]
+    ]
+    name_points(ax, named["T2"], named["Q"], named.index)
+    annotate(ax, "Outliers, by curve or residual", "T², over its limit", "Q, over its limit")
+    return figure
 
 
 def _serial(ax: Axes, rows: pd.DataFrame, rho: float | None) -> None:

@@ -21,6 +21,7 @@ from semifunc.formula.reader import Block, Reader
 from semifunc.formula.sample import Sample
 from semifunc.formula.survey import Survey
 from semifunc.formula.tables import Table
+from semifunc.kernels.metric import Target
 from semifunc.linalg import Piece
 from semifunc.solver.penalty import Penalty, ridge
 from semifunc.state import Array, stored
@@ -99,7 +100,7 @@ class TermSpec:
     @property
     def is_selected(self) -> bool:
         """Whether the response chose a kernel parameter or a dimension, which a test allows for."""
-        return bool({"bandwidth", "degree", "dim"} & self.chosen.keys())
+        return bool({"bandwidth", "degree", "dim", "metric"} & self.chosen.keys())
 
     def choose(self, settings: Settings) -> TermSpec:
         return replace(self, chosen={**self.chosen, **settings})
@@ -276,6 +277,15 @@ class Term(ABC):
     def candidates(cls, spec: TermSpec, training: Training) -> list[Settings]:
         """Kernel parameters to compare by marginal likelihood."""
         return []
+
+    @classmethod
+    def learns_metric(cls, spec: TermSpec) -> bool:
+        return False
+
+    @classmethod
+    def learn_metric(cls, spec: TermSpec, target: Target) -> Settings:
+        """Settings that need the response itself, where a few candidates would not do."""
+        return {}
 
     def refine(self, fit: TermFit) -> Settings:
         """Settings to learn the term again with, such as a larger rank. Nothing if it will do."""

@@ -1,11 +1,11 @@
-"""`s(x)` of a curve: a Matérn kernel on the L² distance between curves or their derivatives.
+"""`s(x)` of a curve: a Matérn kernel in a learned metric, or with `bandwidth=` on the L² distance.
 
 A Gaussian kernel fits as well, but extrapolates wildly for a curve outside the calibration.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -14,16 +14,17 @@ import numpy as np
 from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError
 from semifunc.formula.reader import Block
-from semifunc.kernels.functions import Matern, squared_distances
-from semifunc.kernels.landmarks import Coordinates, LandmarkBasis, typical_distance
-from semifunc.linalg import Banded, row_squares, transpose_times
+from semifunc.kernels.functions import Kernel, Matern, squared_distances
+from semifunc.kernels.landmarks import Coordinates, LandmarkBasis
+from semifunc.kernels.metric import Features, MaternAndLinear, Projected, Target, learn_scales
+from semifunc.linalg import Banded, row_squares
 from semifunc.state import Array, stored
 from semifunc.terms import options
 from semifunc.terms.base import Component, Settings, TermFit, TermSpec, Training
 from semifunc.terms.curve_term import CurveTerm, sample_curves
 
 INITIAL_LANDMARKS = 400
-BUMP_WIDTH = 0.02
+BUMP_WIDTH = 0.01
 """A standard deviation, as a share of the grid."""
 
 
@@ -34,9 +35,11 @@ class CurveSmoothTerm(CurveTerm):
     shows: ClassVar[str] = "gradient"
     accepts: ClassVar = {**options.CURVE, **options.PENALISED, "bandwidth": options.positive}
     centred: ClassVar[bool] = True
+    several_arguments: ClassVar[bool] = True
 
     basis: LandmarkBasis
-    learned_deriv: int
+    learned_deriv: int = 0
+    """Only in models from files of version 1."""
     gradient: Array
     """The columns' derivative in the curve at each grid point, averaged over the sample."""
     rank: int = 0
@@ -44,37 +47,59 @@ class CurveSmoothTerm(CurveTerm):
     @classmethod
     def learn(cls, spec: TermSpec, training: Training) -> CurveSmoothTerm:
         grid, curves = sample_curves(spec, training)
-        learned_deriv, bandwidth = spec.get("learned_deriv", 0), spec.get("bandwidth")
-        coordinates, placed = _place(grid, curves, learned_deriv)
+        kernel: Kernel
+        if bandwidth := spec.get("bandwidth"):
+            if len(spec.inputs) > 1:
+                raise SemifuncError(
+                    "bandwidth= is for a curve alone. Beside scalars it is learned."
+                )
+            kernel = Matern(bandwidth, order=3)
+            coordinates = Coordinates(curves.mean(axis=0), np.maximum(grid.weights, 1e-300) ** -0.5)
+        else:
+            kernel, coordinates = spec.get("metric")
+        placed = coordinates(_stacked(training.block, spec.inputs))
         rank = spec.size(INITIAL_LANDMARKS, training.size)
-        basis = LandmarkBasis.on(
-            Matern(bandwidth, order=3), coordinates, _representatives(placed, rank)
-        )
-        reach = np.sqrt(5 * squared_distances(placed, basis.landmarks)) / bandwidth
-        nearness = (1 + reach) * np.exp(-reach) * (5 / 3 / bandwidth**2 / len(placed))
-        pull = basis.landmarks.T * nearness.sum(axis=0) - placed.T @ nearness
-        deriv = spec.get("deriv", learned_deriv)
-        gradient = (pull * coordinates.spread[:, None]) @ basis.whitening
+        basis = LandmarkBasis.on(kernel, coordinates, _representatives(placed, rank))
+        if isinstance(kernel, MaternAndLinear) and isinstance(coordinates, Projected):
+            (bent, straight), spreads = (
+                np.hsplit(basis.landmarks, 2),
+                coordinates.spread[:, :, None],
+            )
+            pull = kernel.variance * _pull(np.hsplit(placed, 2)[0], bent, 1.0) / spreads[0]
+            gradient = coordinates.projection[: len(grid.points)] @ (pull + straight.T / spreads[1])
+            gradient = _per_length(gradient, grid)
+        else:
+            gradient = _pull(placed, basis.landmarks, bandwidth) * coordinates.spread[:, None]
+        deriv = spec.get("deriv", 0)
         return cls(
             grid=grid,
-            description=f"matern, deriv {deriv}, bandwidth {bandwidth:.4g}",
-            deriv=spec.options.get("deriv", 0),
+            description=f"matern, deriv {deriv}, bandwidth {bandwidth:.4g}"
+            if bandwidth
+            else "matern, learned metric",
+            deriv=deriv,
             basis=basis,
-            learned_deriv=learned_deriv,
-            gradient=_in_the_curve(gradient, grid, learned_deriv) if learned_deriv else gradient,
+            gradient=gradient @ basis.whitening,
             rank=rank,
         )
 
     @classmethod
-    def candidates(cls, spec: TermSpec, training: Training) -> list[Settings]:
-        if "bandwidth" in spec.options:
-            return []
-        grid, curves = sample_curves(spec, training)
+    def learns_metric(cls, spec: TermSpec) -> bool:
+        return "bandwidth" not in spec.options
+
+    @classmethod
+    def learn_metric(cls, spec: TermSpec, target: Target) -> Settings:
+        (grid, curves), block = sample_curves(spec, spec.training), spec.training.block
+        points = _stacked(block, spec.inputs)
         orders = range(1 if "deriv" in spec.options else 1 + min(2, grid.highest_derivative()))
-        usual = [
-            typical_distance(_representatives(_place(grid, curves, d)[1], 200)) for d in orders
-        ]
-        return [{"learned_deriv": d, "bandwidth": usual[d] * f} for d in orders for f in (1, 3)]
+        features = Features.of(grid, curves, list(orders), points[:, curves.shape[1] :])
+        centre = points.mean(axis=0)
+        if spec.by is not None:  # where the term is absent, the rows say nothing
+            own = block[spec.by] != 0 if spec.level is None else block[spec.by] == spec.level
+            rows = target.rows[own[target.rows]]
+            target = replace(target, rows=rows if len(rows) > 10 else target.rows)
+        *scales, variance = learn_scales(features, (points - centre) @ features.projection, target)
+        coordinates = Projected(centre, 1 / np.array(scales), projection=features.projection)
+        return {"metric": (MaternAndLinear(variance), coordinates)}
 
     @property
     def n_free(self) -> int:
@@ -89,7 +114,7 @@ class CurveSmoothTerm(CurveTerm):
         return self.grid.derivative(self.learned_deriv)
 
     def _curves(self, block: Block) -> Array:
-        curves = block[self.inputs[0]]
+        curves = _stacked(block, self.inputs)
         return (self._derivative @ curves.T).T if self.learned_deriv else curves
 
     def raw(self, block: Block) -> Array:
@@ -113,23 +138,23 @@ class CurveSmoothTerm(CurveTerm):
         return fit.spec.grown_to(2 * self.rank) if crowded else {}
 
 
-def _place(grid: Grid, curves: Array, deriv: int) -> tuple[Coordinates, Array]:
-    """Coordinates in which Euclidean distance is L² distance, and the curves in them."""
-    if deriv:
-        curves = (grid.derivative(deriv) @ curves.T).T
-    coordinates = Coordinates(curves.mean(axis=0), np.maximum(grid.weights, 1e-300) ** -0.5)
-    return coordinates, coordinates(curves)
+def _stacked(block: Block, keys: list[str]) -> Array:
+    return block[keys[0]] if len(keys) == 1 else np.column_stack([block[key] for key in keys])
 
 
-def _in_the_curve(gradient: Array, grid: Grid, deriv: int) -> Array:
-    """From a gradient in the curve's derivative to one in the curve, which compares with β.
+def _pull(placed: Array, landmarks: Array, bandwidth: float) -> Array:
+    """The gradient of each landmark's Matérn section, averaged over the rows."""
+    reach = np.sqrt(5 * squared_distances(placed, landmarks)) / bandwidth
+    nearness = (1 + reach) * np.exp(-reach) * (5 / 3 / bandwidth**2 / len(placed))
+    return landmarks.T * nearness.sum(axis=0) - placed.T @ nearness
 
-    Point by point that is mostly noise, so it is taken for smooth bumps.
-    """
+
+def _per_length(gradient: Array, grid: Grid) -> Array:
+    """From a gradient in each point to one that compares with β. It is taken for smooth bumps,
+    since point by point it is mostly noise."""
     from scipy.ndimage import gaussian_filter1d
 
-    weights = grid.weights[:, None]
-    both = np.hstack([weights, transpose_times(grid.derivative(deriv), weights * gradient)])
+    both = np.column_stack([grid.weights, gradient])
     for first, last in grid.segments:
         stretch = both[first : last + 1]
         stretch[:] = gaussian_filter1d(stretch, BUMP_WIDTH * len(both), axis=0)

@@ -112,7 +112,8 @@ def _spec(call: Call, binder: Binder) -> TermSpec:
             with code.blamed():
                 values[name] = accepts[name](name, value)
     if kind.takes == "curve":
-        inputs = [binder.curve(call.arguments[0], values)]
+        curve, *scalars = sorted(call.arguments, key=lambda code: not binder.names_curve(code))
+        inputs = [binder.curve(curve, values), *(binder.scalar(code, "number") for code in scalars)]
     else:
         inputs = [binder.scalar(code, kind.takes) for code in call.arguments]
     label = f"{call.name}({', '.join(code.text for code in call.arguments)})"

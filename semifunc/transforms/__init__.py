@@ -3,6 +3,6 @@
 A new transform is a `Transform` in a file of its own, which is imported here.
 """
 
-from semifunc.transforms import derivative, sparse
+from semifunc.transforms import derivative, sparse, spectra
 
-__all__ = ["derivative", "sparse"]
+__all__ = ["derivative", "sparse", "spectra"]

@@ -152,12 +152,19 @@ class Novelty:
         return self.for_saving()._held_out(curves) / self.usual_distance
 
     def _held_out(self, curves: Array) -> Array:
+        return np.sqrt(self._departures(curves).sum(axis=1))
+
+    def departures_of_training(self, curves: Array) -> Array:
+        """The same in two columns: T² and Q."""
+        return self.for_saving()._departures(curves)
+
+    def _departures(self, curves: Array) -> Array:
         places = np.searchsorted(self._marks, row_squares(curves - self._centre))
-        distances = np.empty(len(curves))
+        departures = np.empty((len(curves), 2))
         for fold, components in enumerate(self._folds):
             own = places % 5 == fold
-            distances[own] = components.distance(curves[own])
-        return distances
+            departures[own] = np.column_stack(components.departures(curves[own]))
+        return departures
 
     def for_saving(self) -> Novelty:
         curves = self.sample

@@ -14,6 +14,8 @@ from semifunc.transforms.treatment import Transform
 @stored("derivative", "grid order")
 @dataclass(eq=False)
 class Derivative(Transform):
+    is_local = True
+
     grid: Grid
     order: int
 

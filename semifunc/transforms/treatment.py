@@ -20,9 +20,16 @@ class Transform(ABC):
     """Its name in formulas, where it wraps a curve. Its options are those of `learn`."""
     kinds: ClassVar[dict[str, type[Transform]]] = {}
 
+    is_local: ClassVar[bool] = False
+    """Whether a point's result depends on its neighbours at most."""
+
     def __init_subclass__(cls) -> None:
         if "call" in vars(cls):
             Transform.kinds[cls.call] = cls
+
+    @classmethod
+    def called(cls, call: str, curves: Array, grid: Grid, *args: Any, **options: Any) -> Transform:
+        return cls.learn(curves, grid, *args, **options)
 
     @classmethod
     def learn(cls, curves: Array, grid: Grid, *args: Any, **options: Any) -> Transform:

@@ -1,0 +1,1 @@
+"""Weighted averages of fits: `average` and `auto`."""

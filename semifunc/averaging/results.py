@@ -1,0 +1,200 @@
+"""An average of fits, as users hold it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from semifunc import storage
+from semifunc.averaging.weights import ErrorSpread, signs_of
+from semifunc.data.frames import as_frame
+from semifunc.errors import SemifuncError, checks_keywords, held_warnings, warn
+from semifunc.fitted import SFLMResults, validate
+from semifunc.report.validation import Validation
+from semifunc.results.outliers import outlier_table
+from semifunc.state import Array, stored
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from semifunc.report.summary import Summary
+
+
+@stored("blend", "formula formulas weights errors metrics spread noise notes importance")
+@dataclass(eq=False)
+class Blend:
+    """All of an average but its members."""
+
+    formula: str
+    formulas: list[str]
+    weights: Array
+    errors: Array
+    """Each member's, on left-out rows."""
+    metrics: dict[str, float]
+    spread: ErrorSpread | None
+    noise: float
+    notes: list[str]
+    importance: dict[str, Array]
+    """By curve: rows of a grid point and how much the prediction rests on it."""
+
+
+@checks_keywords
+class AveragePrediction:
+    """As `Prediction`. Limits for a new observation come from the errors on left-out rows."""
+
+    def __init__(self, average: AverageResults, parts: list[Any], index: pd.Index) -> None:
+        weights = average.weights[average.weights > 0].to_numpy()
+        means, errors = (
+            np.stack([getattr(p, name) for p in parts], -1)
+            for name in ("predicted_mean", "se_mean")
+        )
+        self._average, self._index, self._parts = average, index, list(zip(weights, parts))
+        self.predicted_mean = means @ weights
+        self.se_mean = errors @ weights
+        if average._blend.spread is not None:
+            self._signs = signs_of(weights, means, errors**2, average._blend.noise)
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
+        """Lower and upper limits for the mean, or with `obs` for a new observation."""
+        limits, spread = (
+            sum(w * part.conf_int(alpha=alpha) for w, part in self._parts),
+            self._average._blend.spread,
+        )
+        if not obs:
+            return limits
+        if spread is None:
+            return np.full(np.shape(limits), np.nan)
+        limits = self.predicted_mean[:, None] + np.outer(spread.reach(self._signs, alpha), [-1, 1])
+        family = self._average.family
+        return limits.clip(
+            -np.inf if family.valid(-1, 0.5) else 0, np.inf if family.valid(0.5, 2) else 1
+        )
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """With the columns of the members' own."""
+        frame = sum(weight * part.summary_frame(alpha) for weight, part in self._parts)
+        if "obs_ci_lower" in frame:
+            frame[["obs_ci_lower", "obs_ci_upper"]] = self.conf_int(True, alpha)
+        return frame
+
+
+@checks_keywords
+class AverageResults:
+    """A weighted average of fits, from `average` or `auto`.
+
+    Attributes
+    ----------
+    weights : Series
+        By formula. They sum to one.
+    members : dict of SFLMResults
+        By formula.
+    metrics : Series
+        Those of `cross_validate`, from left-out rows or groups, with an allowance for the tuning.
+    notes : list of str
+    """
+
+    def __init__(
+        self, blend: Blend, members: list[SFLMResults], residuals: pd.Series | None = None
+    ) -> None:
+        self._blend, self._residuals = blend, residuals
+        self.formula, self.notes = blend.formula, blend.notes
+        self.members = dict(zip(blend.formulas, members))
+        self.weights = pd.Series(
+            blend.weights, pd.Index(blend.formulas, name="formula"), name="weight"
+        )
+        self.metrics = pd.Series(blend.metrics, name="metrics")
+        self._leader = members[int(blend.weights.argmax())]
+        self.family, self.nobs = self._leader.family, self._leader.nobs
+
+    def _of_members(self, method: str, new: Any) -> list[Any]:
+        with held_warnings() as held:
+            found = [
+                getattr(self.members[name], method)(new)
+                for name in self.weights.index[self.weights > 0]
+            ]
+        for message in dict.fromkeys(held):
+            warn(message)
+        return found
+
+    def predict(self, new: Any = None) -> Any:
+        """The weighted mean of the members' predictions."""
+        parts = self._of_members("predict", new)
+        return sum(weight * part for weight, part in zip(self.weights[self.weights > 0], parts))
+
+    def get_prediction(self, new: Any) -> AveragePrediction:
+        """Predictions with intervals, which widen where left-out errors were larger."""
+        frame = as_frame(new)
+        return AveragePrediction(self, self._of_members("get_prediction", frame), frame.index)
+
+    def validate(self, new: Any) -> Validation:
+        """Measure the predictions for `new`, which holds the response too."""
+        return validate(self, self._leader._fit, new)
+
+    def novelty(self, new: Any = None) -> pd.DataFrame:
+        """That of the member with the largest weight."""
+        return self._leader.novelty(new)
+
+    def _outlier_table(self) -> pd.DataFrame:
+        if self._residuals is None:
+            raise SemifuncError("A loaded model holds no training rows. Use novelty(new).")
+        return outlier_table(self._leader._rows, self._residuals)
+
+    def outliers(self) -> pd.DataFrame:
+        """As in `SFLMResults`, with the average's errors on left-out rows."""
+        return self._outlier_table().query("reason != ''")
+
+    def plot_outliers(self, ax: Any = None) -> Figure:
+        """T² against Q, with the rows that stand out named."""
+        from semifunc.report.diagnostics import plot_outliers
+
+        return plot_outliers(self._outlier_table(), ax)
+
+    def summary(self) -> Summary:
+        """The error to expect on new rows like the training ones, and the members."""
+        from semifunc.report.summary import Summary, Table, show_number
+
+        header = [["Rows used:", str(self.nobs)]]
+        header += [
+            [f"Expected {name}:", show_number(value)] for name, value in self.metrics.items()
+        ]
+        errors = dict(zip(self.members, self._blend.errors))
+        rows = [
+            [
+                name.partition("~")[2],
+                f"{weight:.3f}",
+                show_number(errors[name]),
+                f"{self.members[name].edf_total:.1f}",
+            ]
+            for name, weight in self.weights.sort_values(ascending=False).items()
+        ]
+        tables = [
+            Table([], header, "lr"),
+            Table(["Member", "weight", "left-out rmse", "edf"], rows, "lrrr"),
+        ]
+        return Summary(self.formula, tables, self.notes)
+
+    def plot_components(
+        self, axes: Any = None, *, xlabel: str | None = None, titles: Any = None
+    ) -> Figure:
+        """For each curve: how far the prediction moves with its detail near each point."""
+        from semifunc.report.components import plot_importance
+
+        curves = {curve.name: curve for curve in self._leader._fit.design.reader.curves.values()}
+        return plot_importance(self._blend.importance, curves, axes, xlabel, titles)
+
+    def _content(self) -> dict[str, Any]:
+        return {
+            "blend": self._blend,
+            "members": [member._content() for member in self.members.values()],
+        }
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file for `semifunc.load`."""
+        storage.write(path, self._content())
+
+    def __repr__(self) -> str:
+        return f"<AverageResults {self.formula!r}: {len(self.members)} members, {self.nobs} rows>"

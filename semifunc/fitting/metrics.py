@@ -1,0 +1,53 @@
+"""What a term may learn its metric from: the part of the response that the other inputs leave."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from semifunc.fitting.compress import dense_columns
+from semifunc.fitting.reweighting import estimate_model
+from semifunc.fitting.spec import ModelSpec
+from semifunc.fitting.tuning import stand_in
+from semifunc.formula.reader import RESPONSE
+from semifunc.kernels.metric import Target
+from semifunc.terms.base import TermSpec
+
+
+def learn_metrics(model: ModelSpec) -> ModelSpec:
+    asking = {n: spec for n, spec in enumerate(model.terms) if spec.kind.learns_metric(spec)}
+    changes = {}
+    for number, spec in asking.items():
+        with spec.code.blamed():
+            changes[number] = spec.kind.learn_metric(spec, _target(model, spec))
+    return model.revised(changes) if changes else model
+
+
+def _target(model: ModelSpec, spec: TermSpec) -> Target:
+    """From a fit without any term of the same curve."""
+    training, curves = model.training, model.training.reader.curves
+    same = {key for key in curves if curves[key].name == curves[spec.inputs[0]].name}
+    others = [
+        other
+        for other in model.terms
+        if not same & set(other.inputs) and other.kind.takes != "time"
+    ]
+    block, latest = training.block, model.latest.with_terms([], may_eliminate=False)
+    columns, residuals = np.zeros((training.size, 0)), block[RESPONSE][:, None] * 1.0
+    weights = model.family.observed(block)[1]
+    weights = np.ones(training.size) if weights is None else weights
+    if others or latest.parametric.names:
+        pilot = estimate_model(stand_in(replace(model, terms=others, latest=latest)))
+        response, design = pilot.family.observed(block)[0], pilot.design
+        scores, information = pilot.family.derivatives(response, pilot.sample_predictor)
+        # Least squares on the scores themselves stays sound where a fit is nearly certain.
+        residuals = scores.reshape(training.size, -1)
+        free = pilot.problem.free[pilot.problem.free < design.stride]
+        columns = dense_columns(design, design.pieces(block))[:, free]
+    groups = None if model.groups is None else model.groups.of_sample(training.sample, block)
+    rows = np.flatnonzero(weights > 0)
+    if groups is not None:  # scans that share a response say no more than one of them
+        distinct = np.unique((groups + 1j * block[RESPONSE])[rows], return_index=True)[1]
+        rows = rows[distinct] if len(distinct) >= 30 else rows
+    return Target(rows, residuals, weights.mean() / np.maximum(weights, 1e-300), columns, groups)
