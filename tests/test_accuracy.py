@@ -80,7 +80,7 @@ def test_smooth_of_a_curve_learns_to_ignore_a_baseline():
     curves = matrix(data)
     data = with_signal(data, (curves[:, 20] - curves[:, 0]) ** 2, 0.1)
     data = with_curves(data, curves + 1e3 * data.v.to_numpy()[:, None])
-    assert error("s(x)", data, 300) < 0.9 * error("s(x, deriv=0)", data, 300)
+    assert error("s(x)", data, 300) < 0.7 * error("s(x, bandwidth=300)", data, 300)
 
 
 def test_rank_grows_for_a_fine_wave():

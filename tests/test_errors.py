@@ -53,7 +53,7 @@ def test_mistakes_are_underlined(formula, message):
 @pytest.mark.parametrize(
     "formula",
     [
-        *(None, 3, "", "y", "~ z", "y ~", "y ~ z ~ w", "y + z ~ w", "y ~ (z", "y ~ z)", "y ~ 'z"),
+        *(None, 3, "", "y", "~ z", "y ~", "y ~ z ~ w", "y:z ~ w", "y ~ (z", "y ~ z)", "y ~ 'z"),
         *(
             "y ~ z +",
             "y ~ z w",
@@ -66,7 +66,14 @@ def test_mistakes_are_underlined(formula, message):
             "g ~ z",
         ),
         *("f(x) ~ z", "y ~ f()", "y ~ s()", "y ~ re()", "y ~ offset()", "y ~ f(x, x)", "y ~ f(1)"),
-        *("y ~ s(x, z)", "y ~ s(z, x)", "y ~ s(1)", "y ~ s(*z)", "y ~ s(z, **{})", "y ~ re(x)"),
+        *(
+            "y ~ f(x, z)",
+            "y ~ s(z, x, bandwidth=1)",
+            "y ~ s(1)",
+            "y ~ s(*z)",
+            "y ~ s(z, **{})",
+            "y ~ re(x)",
+        ),
         *("y ~ re(g, subject)", "y ~ offset(g)", "y ~ offset(z, w)", "y ~ offset(z, lam=1)"),
         *("y ~ f(np.log(x))", "y ~ f(x, by=x)", "y ~ f(x, by=3)", "y ~ f(x, by=None)"),
         *("y ~ f(x, grid='a')", "y ~ f(x, grid=3)", "y ~ f(x, grid=[0] * 21)"),

@@ -12,7 +12,14 @@ import pandas as pd
 from semifunc import progress
 from semifunc.averaging.importance import importance
 from semifunc.averaging.results import AverageResults, Blend
-from semifunc.averaging.weights import ErrorSpread, member_weights, optimism, signs_of
+from semifunc.averaging.weights import (
+    ErrorSpread,
+    best_sharpness,
+    member_weights,
+    optimism,
+    sharpened,
+    signs_of,
+)
 from semifunc.data.frames import as_frame, is_dask
 from semifunc.errors import SemifuncError, held_warnings, warn
 from semifunc.fitted import SFLMResults
@@ -92,7 +99,7 @@ def blend(
     notes: list[str],
     prune: bool = False,
 ) -> AverageResults:
-    """With `prune`, members of no weight are left out."""
+    """With `prune`, members of no weight are left out, and the probabilities of classes sharpened."""
     first, responses = next(iter(named.values())), np.array([m.response for m in named.values()])
     used, family = ~np.isnan(responses).any(axis=0), first.results.family
     if not used.any() or np.ptp(responses[:, used], axis=0).any():
@@ -106,7 +113,9 @@ def blend(
     means, own = means[..., weights > 0], weights[weights > 0]
     mean, inflation, sound = means @ own, optimism(first.groups), trust > 0.1 * np.median(trust)
     spread, noise = None, float(np.mean((mean - observed)[sound] ** 2)) + 1e-300
+    sharpness = best_sharpness(mean, response.astype(int)) if family.outputs and prune else 1.0
     if family.outputs or family.is_discrete:
+        mean = sharpened(mean, sharpness) if family.outputs else mean
         expected = measure(family, response, mean, None)
         residuals = (
             np.sqrt(-2 * np.log(np.maximum((mean * observed).sum(axis=1), 1e-15)))
@@ -133,6 +142,7 @@ def blend(
         noise,
         notes + fits[int(own.argmax())].notes,
         importance(fits, own),
+        sharpness,
     )
     members = [member.results for member, keep in zip(named.values(), kept) if keep]
     by_row = np.full(len(frame), np.nan)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from semifunc import storage
-from semifunc.averaging.weights import ErrorSpread, signs_of
+from semifunc.averaging.weights import ErrorSpread, sharpened, signs_of
 from semifunc.data.frames import as_frame
 from semifunc.errors import SemifuncError, checks_keywords, held_warnings, warn
 from semifunc.fitted import SFLMResults, validate
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from semifunc.report.summary import Summary
 
 
-@stored("blend", "formula formulas weights errors metrics spread noise notes importance")
+@stored("blend", "formula formulas weights errors metrics spread noise notes importance sharpness")
 @dataclass(eq=False)
 class Blend:
     """All of an average but its members."""
@@ -40,6 +41,12 @@ class Blend:
     notes: list[str]
     importance: dict[str, Array]
     """By curve: rows of a grid point and how much the prediction rests on it."""
+    sharpness: float
+    """The power to which the probabilities of classes are raised."""
+
+
+def _log_odds(chances: Array) -> Array:
+    return special.logit(np.clip(chances, 1e-15, 1 - 1e-15))
 
 
 @checks_keywords
@@ -54,7 +61,10 @@ class AveragePrediction:
         )
         self._average, self._index, self._parts = average, index, list(zip(weights, parts))
         self.predicted_mean = means @ weights
-        self.se_mean = errors @ weights
+        self.se_mean, self._shift = errors @ weights, None
+        if (power := average._blend.sharpness) != 1:
+            before, self.predicted_mean = self.predicted_mean, sharpened(self.predicted_mean, power)
+            self._shift = (_log_odds(self.predicted_mean) - _log_odds(before))[:, :, None]
         if average._blend.spread is not None:
             self._signs = signs_of(weights, means, errors**2, average._blend.noise)
 
@@ -65,7 +75,7 @@ class AveragePrediction:
             self._average._blend.spread,
         )
         if not obs:
-            return limits
+            return limits if self._shift is None else special.expit(_log_odds(limits) + self._shift)
         if spread is None:
             return np.full(np.shape(limits), np.nan)
         limits = self.predicted_mean[:, None] + np.outer(spread.reach(self._signs, alpha), [-1, 1])
@@ -77,6 +87,10 @@ class AveragePrediction:
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """With the columns of the members' own."""
         frame = sum(weight * part.summary_frame(alpha) for weight, part in self._parts)
+        frame["mean"] = self.predicted_mean
+        frame["mean_ci_lower"], frame["mean_ci_upper"] = np.moveaxis(
+            self.conf_int(False, alpha), -1, 0
+        )
         if "obs_ci_lower" in frame:
             frame[["obs_ci_lower", "obs_ci_upper"]] = self.conf_int(True, alpha)
         return frame
@@ -123,7 +137,13 @@ class AverageResults:
     def predict(self, new: Any = None) -> Any:
         """The weighted mean of the members' predictions."""
         parts = self._of_members("predict", new)
-        return sum(weight * part for weight, part in zip(self.weights[self.weights > 0], parts))
+        mean: Any = sum(
+            weight * part for weight, part in zip(self.weights[self.weights > 0], parts)
+        )
+        if self._blend.sharpness == 1:
+            return mean
+        raised = mean**self._blend.sharpness
+        return raised.div(raised.sum(axis=1), axis=0)
 
     def get_prediction(self, new: Any) -> AveragePrediction:
         """Predictions with intervals, which widen where left-out errors were larger."""

@@ -28,6 +28,18 @@ def member_weights(errors: Array, row_weights: Array) -> Array:
     return weights / weights.sum()
 
 
+def sharpened(chances: Array, power: float) -> Array:
+    raised = chances**power
+    return raised / raised.sum(axis=1, keepdims=True)
+
+
+def best_sharpness(chances: Array, codes: Array) -> float:
+    """Penalties, and averaging, leave the probabilities of well separated classes too timid."""
+    powers, rows = np.linspace(1, 2, 11), np.arange(len(codes))
+    losses = [-np.log(sharpened(chances, power)[rows, codes] + 1e-15).sum() for power in powers]
+    return float(powers[np.argmin(losses + 2 * (powers > 1))])
+
+
 def optimism(groups: int) -> float:
     """The factor by which errors on new rows exceed those on left-out ones."""
     return 1 + 2 * TUNED_PARAMETERS / max(groups, 2 * TUNED_PARAMETERS) ** 0.8 / 3
