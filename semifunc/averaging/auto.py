@@ -23,6 +23,8 @@ from semifunc.terms.specs import parse_formula
 
 CLASS_RANK = 80
 """Each class has its own columns, and each step of the fit another pass."""
+LARGE_RANK = 400
+"""For tables of over three times as many rows, which then cost in proportion to them."""
 WILD_ERROR = 5.0
 """In robust standard deviations of the left-out errors."""
 WILD_SHARE = 1.5
@@ -57,9 +59,10 @@ class _Inputs:
             )
         return inputs
 
-    def formulas(self, for_classes: bool) -> list[str]:
+    def formulas(self, for_classes: bool, rows: int) -> list[str]:
         """The first is the most general."""
         beside, rank = "".join(f", {z}" for z in self.numbers), f", rank={CLASS_RANK}" * for_classes
+        rank = rank or f", rank={LARGE_RANK}" * (rows > 3 * LARGE_RANK)
         nonlinear = ["s({x}{beside})", "s(savgol({x}, {short}, deriv=1){beside}, deriv=0)"]
         nonlinear += ["s({x}{beside}, deriv=0)", "s(savgol({x}, {long}, deriv=2){beside}, deriv=0)"]
         linear = ["f({x})", 'f({x}, kernel="adaptive")']
@@ -130,7 +133,7 @@ def auto(formula: str, data: Any, *, groups: Any = None, family: Any = None) -> 
     family = family or _family(inputs.response, frame)
     options = {"groups": groups, "family": family, "method": "reml", "variables": caller_scope()}
     kind = Family.of(family)
-    first, *others = inputs.formulas(for_classes=kind.outputs is not None or kind.is_discrete)
+    first, *others = inputs.formulas(kind.outputs is not None or kind.is_discrete, len(frame))
     notes: list[str] = []
     with held_warnings(), progress.task("Averaging", "member", len(others)):
         members, weights = {first: Member.of(first, frame, options)}, np.ones(len(frame))

@@ -12,6 +12,8 @@ EVENNESS = 0.05
 """A charge on each weight's square, since the errors that choose the weights are noisy."""
 TUNED_PARAMETERS = 6
 """What tuning a member is worth in degrees of freedom. Left-out errors do not see that cost."""
+PRIOR_ROWS = 30
+"""How many rows the usual slopes of the errors' size count for."""
 LEVELS = np.linspace(0, 1, 201)
 
 
@@ -65,15 +67,15 @@ class ErrorSpread:
         centre, unit = signs.mean(axis=0), signs.std(axis=0) + 1e-12
         low, high = np.quantile(signs, [0.02, 0.98], axis=0)
         low[1], high[1] = signs[:, 1].min(), np.inf  # an unusual curve is as unsure as it looks
-        usual = np.array([0.0, 0.5 * unit[1], 0.0])
+        usual = np.array([0.1, 0.5 * unit[1], 0.0])
         spread = cls(centre, unit, low, high, usual, np.ones(0))
         columns, sizes = spread._columns(signs), np.abs(errors) + 1e-300
         for _ in range(30):
             ratios = sizes / spread.size(signs)
             ratios = np.minimum(ratios / ratios.mean(), 8)
-            pull = columns.T @ (ratios - ratios.mean()) - 60 * (spread.slopes - usual)
+            pull = columns.T @ (ratios - ratios.mean()) - PRIOR_ROWS * (spread.slopes - usual)
             spread.slopes = spread.slopes + np.linalg.solve(
-                1.5 * columns.T @ columns + 60 * np.eye(3), pull
+                1.5 * columns.T @ columns + PRIOR_ROWS * np.eye(3), pull
             )
             spread.slopes[1:] = np.maximum(spread.slopes[1:], [0.25 * unit[1], 0.0])
         levels = np.minimum(LEVELS * (1 + 1 / len(errors)), 1)

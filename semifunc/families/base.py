@@ -86,6 +86,8 @@ class Family(ABC):
     """The call by which a formula gives it a response of two columns."""
     diagnostics: ClassVar[str] = "mean"
     """Which panels suit it: "mean", "quantile", "classes" or "survival"."""
+    shape_sets_scale: ClassVar[bool] = False
+    """Whether a closer fit would make the noise seem smaller, as with an estimated scale."""
     weighs_variances: ClassVar[bool] = True
     """Whether a `robustness` above zero should bear on the smoothing too."""
     tolerance: ClassVar[float] = 1e-7

@@ -25,6 +25,7 @@ def robust_spread(values: Array) -> float:
 class StudentT(Family):
     name = "t"
     title = "Student's t"
+    shape_sets_scale = True
     tolerance = 1e-5
     shape_bounds = {"sigma": (-300.0, 300.0), "df": (-3.0, 6.0)}
 
@@ -55,8 +56,15 @@ class StudentT(Family):
     def derivatives(self, response: Array, predictor: Array) -> tuple[Array, Array]:
         (sigma, df), slope = self._shape, self.link.slope(predictor)
         errors = response - self.mean(predictor)
-        scores = (df + 1) * errors / (df * sigma**2 + errors**2)
-        return scores * slope, (df + 1) / (df + 3) * (slope / sigma) ** 2
+        # These weights average the expected information. With that itself, steps overshoot.
+        weights = (df + 1) / (df * sigma**2 + errors**2)
+        return weights * errors * slope, (df + 1) / (df + 3) * weights * slope**2
+
+    def information_slopes(self, response: Array, predictor: Array) -> Array:
+        """Those of the expected information."""
+        df = self._shape[1]
+        slopes = [0.0, -2.0, (df - LEAST_DF) * (1 / (df + 1) - 1 / (df + 3))]
+        return np.outer(slopes, np.ones(len(response)))
 
     def variance(self, predictor: Array) -> Array:
         sigma, df = self._shape

@@ -48,6 +48,8 @@ class Compressor:
     variance: RowVariance | None = None
     """Given where REML should allow for the weights' dependence on the fit, by `drift_share`."""
     drift_share: float = 1.0
+    edf: float = 0.0
+    """That of the fit which `variance` is from."""
 
     def run(self, rows: Observations) -> Compressed | None:
         """None if the likelihood is zero."""
@@ -74,6 +76,8 @@ class Compressor:
         gram[RESPONSE, RESPONSE] = sums["total"]
         drift, origin = sums.get("shape drift", np.zeros(design.n_shape)), np.zeros(design.width)
         if design.n_shape:
+            # Leverages from old variances and new weights would make the shape swing to and fro.
+            drift = drift * self.drift_share * self.edf / max(sums.get("leverage", 1.0), 1e-300)
             origin[shape] = self.family.shape
             scores, information = self.family.bounded_step(
                 sums["shape scores"] - drift / 2, sums["shape information"]
@@ -166,7 +170,8 @@ class Compressor:
         if slopes is None or self.variance is None or not (np.abs(slopes) > 1e-9).any():
             return 0.0
         variances = self.drift_share * self.variance(pieces)
-        sums["shape drift"] = slopes[1:] @ (variances * expansion.information)
+        leverages = variances * expansion.information
+        sums["shape drift"], sums["leverage"] = slopes[1:] @ leverages, leverages.sum()
         return np.clip(slopes[0] * variances, -2, 2)
 
 

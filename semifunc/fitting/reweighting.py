@@ -15,7 +15,7 @@ import numpy as np
 
 from semifunc.errors import SemifuncError
 from semifunc.fitting.compress import Compressed
-from semifunc.fitting.estimate import Estimate, compress, solve
+from semifunc.fitting.estimate import Estimate, choose_smoothing, compress, solve
 from semifunc.fitting.passes import LinearPredictor
 from semifunc.fitting.spec import ModelSpec
 from semifunc.solver.factor import DRIFT, RESPONSE
@@ -24,6 +24,7 @@ from semifunc.state import Array
 
 MOST_ITERATIONS = 80
 SEARCHING_ITERATIONS = 30
+SHAPE_ITERATIONS = 3
 DRIFT_ROWS = 4_000
 """The drift costs each row's leverage, and matters less as the rows grow. It fades out by here."""
 
@@ -55,15 +56,29 @@ def _reweight(model: ModelSpec, start: Estimate | None) -> Estimate:
     estimate = _settle(first, None, threshold)
     if not estimate.smoothing.searched.any():
         return estimate
-    distant = solve(model, estimate.compressed, estimate)
+    distant, held = solve(model, estimate.compressed, estimate), 0
     if distant.smoothing.score > estimate.smoothing.score - 0.01:
-        return estimate
+        if not model.family.shape_sets_scale or (rougher := _at_any_scale(estimate)) is None:
+            return estimate
+        distant, held = rougher, SHAPE_ITERATIONS
     try:
-        distant = _settle(distant, estimate.coefficients, threshold)
+        distant = _settle(distant, estimate.coefficients, threshold, held)
     except _Separated:
         return estimate
     better = distant.converged and objective(distant, estimate) < objective(estimate, estimate)
     return distant if better else estimate
+
+
+def _at_any_scale(estimate: Estimate) -> Estimate | None:
+    """A much rougher fit, if that would be best were the scale free."""
+    model, compressed, gram = estimate.model, estimate.compressed, estimate.problem.gram.copy()
+    gram[RESPONSE, RESPONSE] += compressed.pearson - compressed.loss
+    active = estimate.problem.active.copy()
+    active[estimate.design.shape_columns] = False
+    free = replace(estimate.problem, gram=gram, scale=None, active=active)
+    smoothing = choose_smoothing(model, free, estimate.owners, estimate.smoothing.position, False)
+    rougher = solve(model, compressed, replace(estimate, smoothing=smoothing), frozen=True)
+    return rougher if rougher.edf > 1.15 * estimate.edf + 1 else None
 
 
 def objective(estimate: Estimate, scaled_as: Estimate) -> float:
@@ -81,14 +96,27 @@ def objective(estimate: Estimate, scaled_as: Estimate) -> float:
     return point.value - criterion.reads_determinant * getattr(point.factor, "drifted", 0.0)
 
 
-def _settle(estimate: Estimate, before: Array | None, threshold: float) -> Estimate:
+def _settle(estimate: Estimate, before: Array | None, threshold: float, held: int = 0) -> Estimate:
+    """For the first `held` passes the penalties stay, while the shape catches up with them."""
     model, width = estimate.model, estimate.design.dense_width
+    shape, moved = estimate.design.shape_columns, np.zeros(estimate.design.n_shape)
     for iteration in range(MOST_ITERATIONS):
+        if before is not None and model.family.shape_bounds:
+            # The shape's steps ignore how the fit follows it, so one that turns back went too far.
+            last, moved = moved, estimate.coefficients[shape] - before[shape]
+            if (last * moved < 0).any():
+                coefficients = estimate.coefficients.copy()
+                coefficients[shape] -= moved / 2
+                estimate = replace(estimate, coefficients=coefficients)
         stepped = _step(estimate, before)
         if stepped is None:
             break
         compressed, before = stepped
-        estimate = solve(model, compressed, estimate, True, iteration >= SEARCHING_ITERATIONS)
+        estimate = solve(
+            model, compressed, estimate, True, not held <= iteration < SEARCHING_ITERATIONS
+        )
+        if iteration < held:
+            continue
         can_run_away = model.family.can_separate and not model.separated
         if can_run_away and (
             model.family.is_certain(compressed.loss) or _least_information(estimate) < threshold
@@ -130,7 +158,7 @@ def _step(estimate: Estimate, before: Array | None) -> tuple[Compressed, Array] 
         limit += 1e-7 * (abs(last.loss) + model.rows.count * (estimate.problem.scale or 0))
     for attempt in range(20):
         at = LinearPredictor(design, here)
-        compressed = compress(model, at, variance=variance, drift_share=share)
+        compressed = compress(model, at, variance=variance, drift_share=share, edf=estimate.edf)
         if compressed is not None and penalised(compressed.loss, here) < limit:
             return compressed, here
         anchor = last.origin if before is None else before

@@ -27,6 +27,7 @@ SMOOTHING = 0.004
 SPREADS = {"all": 3.0, "view": 0.6, "band": 0.5, "scalar": 1.5, "power": 0.25, "own": 0.4}
 """Prior standard deviations of the parameters, on the log of a feature's scale."""
 OWN_SCALES = 6
+STEEPEST = 3.0
 MOST_STEPS = 16
 MOST_ROWS = 450
 """Each step costs their cube."""
@@ -112,13 +113,12 @@ class Features:
                 kept = singular > max(1e-7 * singular[0], least / grid.spacing.mean() ** order)
                 if not kept.any():
                     continue
-                part = np.zeros((size, kept.sum()))
-                part[used] = (
-                    axes[:, kept] * weights[used, None] * len(seen) ** 0.5 / linalg.norm(singular)
-                )
+                axes, singular = _levelled(axes[:, kept], singular[kept])
+                part = np.zeros((size, len(singular)))
+                part[used] = axes * weights[used, None] * len(seen) ** 0.5 / linalg.norm(singular)
                 part = transpose_times(grid.derivative(order), part) if order else part
                 parts.append(_smoothed(part, grid, order))
-                for number, log in enumerate(np.log(singular[kept] / singular[0])):
+                for number, log in enumerate(np.log(singular / singular[0])):
                     row = {
                         ("all",): 1.0,
                         ("view", order, band > 0): 1.0,
@@ -138,6 +138,14 @@ class Features:
         shape = np.array([[row.get(key, 0.0) for key in keys] for row in rows])
         start = np.array([{"power": 0.3, "all": -2.0}.get(key[0], 0.0) for key in keys])
         return cls(projection, shape, np.array([SPREADS[key[0]] for key in keys]), start)
+
+
+def _levelled(axes: Array, singular: Array) -> tuple[Array, Array]:
+    """Leading components that dwarf the rest, as a baseline does, are scaled down towards them."""
+    steps = np.maximum(singular[:-1] / singular[1:] / STEEPEST, 1.0)
+    steps[2:] = 1.0
+    excess = np.append(np.cumprod(steps[::-1])[::-1], 1.0)
+    return axes / excess, singular / excess
 
 
 def _smoothed(columns: Array, grid: Grid, order: int) -> Array:

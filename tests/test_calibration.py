@@ -1,0 +1,226 @@
+"""Pre-treatments, the learned metric, averages, outliers and several responses."""
+
+from functools import cache
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from samples import GRID, close, matrix, quietly, rmse, sample, wide, with_curves
+from scipy.signal import savgol_filter
+from sklearn.base import clone
+
+import semifunc
+from semifunc import SemifuncError, auto, average, datasets, sflm
+from semifunc.averaging.average import Member
+from semifunc.data.grid import Grid
+from semifunc.kernels.metric import Features, Target, learn_scales
+from semifunc.sklearn import AutoClassifier, AutoRegressor
+
+
+def scatter_corrected(curves, mean, degree):
+    design = np.column_stack([mean, np.vander(GRID, degree + 1)])
+    parts = np.linalg.lstsq(design, curves.T, rcond=None)[0]
+    return (curves - (design[:, 1:] @ parts[1:]).T) / parts[0][:, None]
+
+
+BY_HAND = {
+    "snv(x)": lambda x, _: (x - x.mean(1, keepdims=True)) / x.std(1, ddof=1, keepdims=True),
+    "msc(x)": lambda x, mean: scatter_corrected(x, mean, 0),
+    "emsc(x)": lambda x, mean: scatter_corrected(x, mean, 2),
+    "detrend(x, degree=1)": lambda x, _: x - (np.vander(GRID, 2) @ np.polyfit(GRID, x.T, 1)).T,
+    "savgol(x, 7, deriv=2)": lambda x, _: savgol_filter(x, 7, 2, 2, delta=0.05),
+    "savgol(np.log(x), 5, 3, 1)": lambda x, _: savgol_filter(np.log(x), 5, 3, 1, delta=0.05),
+    "np.power(x, 2)": lambda x, _: x**2,
+}
+
+
+def spectra(n, seed=0):
+    data = sample(n, seed)
+    return with_curves(data, matrix(data) + 20 + 10 * np.sin(12 * GRID))
+
+
+@pytest.mark.parametrize("treated", BY_HAND)
+def test_a_saved_treatment_is_that_by_hand(treated, tmp_path):
+    data, new = spectra(120), spectra(10, seed=1)
+    sflm(f"y ~ f({treated})", data).save(tmp_path / "model")
+    loaded, mean = semifunc.load(tmp_path / "model"), matrix(data).mean(axis=0)
+    data_by_hand, new_by_hand = (
+        with_curves(d, BY_HAND[treated](matrix(d), mean)) for d in (data, new)
+    )
+    close(loaded.predict(new), sflm("y ~ f(x)", data_by_hand).predict(new_by_hand), 1e-4)
+    summed = matrix(new_by_hand) @ loaded.coefficients(f"f({treated})")
+    close(loaded.params["Intercept"] + summed, loaded.predict(new))
+
+
+def test_a_filter_does_not_reach_across_a_hole():
+    data, formula = sample(), "y ~ f(savgol(x, 5, deriv=1), domain=[(0, 0.4), (0.55, 1)])"
+    stepped = with_curves(data, matrix(data) + np.outer(data.v, GRID > 0.5))
+    close(sflm(formula, stepped).fittedvalues, sflm(formula, data).fittedvalues, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        ("f(savgol(x, 4))", "odd"),
+        ("f(savgol(x, 99))", "3 to 21"),
+        ("f(savgol(x))", "window"),
+        ("f(np.log(x))", "not finite"),
+        ("f(svn(x))", "snv"),
+        ("f(snv(x), gaps='outside')", "whole curves"),
+    ],
+)
+def test_refused_treatments(term, message):
+    with pytest.raises(SemifuncError, match=message):
+        sflm(f"y ~ {term}", sample())
+
+
+def test_the_metrics_gradient_matches_differences(monkeypatch):
+    data = sample(40)
+    points = np.column_stack([matrix(data), data.z])
+    features = Features.of(
+        Grid(GRID, np.zeros(20, bool), "number"), points[:, :-1], [0, 1], points[:, -1:]
+    )
+    target = Target(
+        np.arange(40),
+        data[["y", "w"]].to_numpy(),
+        data.weight.to_numpy(),
+        data[["v"]].to_numpy(),
+        data.subject.to_numpy(),
+    )
+
+    def check(function, start, **_):
+        start = start + np.cos(np.arange(len(start)))
+        slopes = [
+            (function(start + s)[0] - function(start - s)[0]) / 2e-5
+            for s in 1e-5 * np.eye(len(start))
+        ]
+        close(function(start)[1], slopes, 1e-4)
+        raise StopIteration
+
+    monkeypatch.setattr("scipy.optimize.minimize", check)
+    with pytest.raises(StopIteration):
+        learn_scales(features, (points - points.mean(axis=0)) @ features.projection, target)
+
+
+def test_a_curve_and_a_scalar_interact():
+    data = sample(500)
+    truth = (matrix(data).mean(axis=1) - 1) * np.sin(5 * data.z) * 2
+    data["y"] += truth - data.signal
+    with quietly():
+        joint, apart = (
+            sflm(f"y ~ {t}", data[:350]).predict(data[350:]) for t in ("s(x, z)", "s(x) + s(z)")
+        )
+    assert rmse(joint, truth[350:]) < 0.3 * rmse(apart, truth[350:])
+
+
+def test_left_out_means_are_those_of_refits():
+    data = sample()
+    found = Member.of("y ~ z + w + g", data, {"groups": "subject"}).left_out
+    for subject in range(3):
+        own = data.subject == subject
+        close(found[own], sflm("y ~ z + w + g", data[~own]).predict(data[own]))
+
+
+def test_an_average_favours_the_true_model():
+    data, new = sample(200), sample(9, seed=1)
+    data.loc[3, "v"] = np.nan
+    results = average(["y ~ v", "y ~ f(x) + s(z) + s(w)", "y ~ f(x) + z"], data)
+    assert results.weights.sum() == pytest.approx(1) and results.weights.iloc[1] > 0.9
+    with quietly():
+        parts = pd.DataFrame({name: fit.predict(new) for name, fit in results.members.items()})
+        close(results.predict(new), parts @ results.weights)
+    with pytest.raises(SemifuncError, match="one response"):
+        average(["y ~ z", "v ~ z"], data)
+
+
+@cache
+def tecator():
+    meat = datasets.load_tecator()
+    return auto("fat ~ absorbance", meat[:172]), meat[172:]
+
+
+def test_auto_on_tecator_and_through_a_file(tmp_path):
+    results, test = tecator()
+    results.save(tmp_path / "model")
+    loaded = semifunc.load(tmp_path / "model")
+    close(loaded.get_prediction(test).summary_frame(), results.get_prediction(test).summary_frame())
+    assert str(loaded.summary()) == str(results.summary())
+    metrics = loaded.validate(test).metrics
+    assert metrics["rmse"] < 0.5 and metrics["coverage"] > 0.85
+    points, sizes = loaded.plot_components().axes[0].lines[0].get_data()
+    assert 895 < points[np.argmax(sizes)] < 950  # fat absorbs near 930 nm
+    plt.close("all")
+
+
+def test_auto_withstands_wrong_references_and_names_them():
+    data, new = sample(200).eval("y = y - sin(2 * 3.14159 * z) - w**2"), sample(300, seed=1)
+    truth = new.signal - np.sin(2 * np.pi * new.z) - new.w**2
+    clean = rmse(auto("y ~ x", data).predict(new), truth)
+    data.loc[:7, "y"] += 3 * data.y.std()
+    results = auto("y ~ x", data)
+    assert rmse(results.predict(new), truth) < clean + 0.03
+    assert set(range(8)) <= set(results.outliers().index)
+
+
+def test_intervals_widen_where_errors_are_larger():
+    data = sample(900)
+    level = matrix(data).mean(axis=1)
+    data["y"] = 5 * level + 0.2 * np.exp(0.7 * level) * np.random.default_rng(1).normal(size=900)
+    new = data[300:]
+    found = auto("y ~ x", data[:300]).get_prediction(new).summary_frame()
+    covered = new.y.between(found.obs_ci_lower, found.obs_ci_upper)
+    widths = (found.obs_ci_upper - found.obs_ci_lower).groupby(found["mean"] > 5).mean()
+    assert 0.9 < covered.mean() < 0.98 and widths[True] > 2 * widths[False]
+
+
+def test_outliers_of_each_kind():
+    data = sample(200)
+    curves = matrix(data)
+    curves[1] = 1 + 12 * np.cos(np.pi * GRID)
+    curves[2, 10] += 6
+    results = sflm(
+        "y ~ s(z) + s(w) + f(x)", with_curves(data, curves).assign(y=data.y + 9 * (data.index == 0))
+    )
+    found = results.outliers()["reason"]
+    assert found[0] == "residual" and "T2" in found[1] and "Q" in found[2] and len(found) < 8
+    assert {"0", "1", "2"} <= {text.get_text() for text in results.plot_outliers().axes[0].texts}
+    plt.close("all")
+
+
+def test_several_responses_keep_their_own_rows(tmp_path):
+    data = sample().rename(columns={"amount": "oil %"})
+    data.loc[:9, "y"] = np.nan
+    sflm('y + Q("oil %") ~ f(x) + s(z)', data).save(tmp_path / "model")
+    results = semifunc.load(tmp_path / "model")
+    assert [fit.nobs for fit in results.values()] == [110, 120]
+    close(results.predict(data)["oil %"], sflm('Q("oil %") ~ f(x) + s(z)', data).fittedvalues)
+    assert "oil %" in str(results.summary())
+
+
+def test_axis_labels_and_titles():
+    data = wide(sample()).rename(columns=lambda name: name + "nm" * name.startswith("x_"))
+    results = sflm("y ~ f(x)", data)
+    assert results.plot_components().axes[0].get_xlabel() == "t of x (nm)"
+    ax = results.plot_components(xlabel="$wavelength", titles="Oil").axes[0]
+    assert (ax.get_xlabel(), ax.get_title()) == ("$wavelength", "Oil")
+    plt.close("all")
+
+
+def test_scikit_learn_estimators():
+    data = sample(240)
+    curves, level = matrix(data), matrix(data)[:, :10].mean(axis=1)
+    assert (
+        clone(AutoRegressor())
+        .fit(curves[:150], level[:150] ** 2)
+        .score(curves[150:], level[150:] ** 2)
+        > 0.9
+    )
+    for labels in (np.where(level > 1, "b", "a"), np.digitize(level, [0.5, 1.5])):
+        classifier = clone(AutoClassifier()).fit(curves[:150], labels[:150])
+        assert classifier.score(curves[150:], labels[150:]) > 0.85
+        if len(classifier.classes_) > 2:
+            found = classifier.results_.get_prediction(
+                pd.DataFrame(curves).add_prefix("x")
+            ).summary_frame()
+            close(found["mean"], classifier.predict_proba(curves))
