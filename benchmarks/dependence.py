@@ -171,7 +171,8 @@ def bike(folder, runs):
 
 
 def dependent_rows(case, rng):
-    """The simulation, with a useless curve w, smooth u and scalar v; and the options that suit it."""
+    """The simulation, with a useless curve w, smooth u and scalar v; and the
+    options that suit it."""
     data = scenarios.with_useless_terms(
         scenarios.draw(500 if "clusters" in case else 300, rng), rng
     )

@@ -100,7 +100,8 @@ def checks_keywords(target: Checked) -> Checked:
         for name in keywords:
             if name not in known:
                 raise KeywordError(
-                    f"{target.__name__.replace('read_model', 'sflm')}() has no option {name!r}.{suggest(name, known)}"
+                    f"{target.__name__.replace('read_model', 'sflm')}() has no option "
+                    f"{name!r}.{suggest(name, known)}"
                 )
         return target(*args, **keywords)
 

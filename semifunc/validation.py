@@ -122,7 +122,8 @@ class _Study:
         """For each formula that reveals groups, each row's; NaN for incomplete rows."""
 
     def observed(self, formula: str) -> Array:
-        """The response of each of the table's rows, and NaN for those that the formula cannot use."""
+        """The response of each of the table's rows, and NaN for those that the
+        formula cannot use."""
         options = {name: value for name, value in self.options.items() if name not in _FIT_OPTIONS}
         if "groups" in self.by_row:
             options["groups"] = False
@@ -185,7 +186,7 @@ class _Study:
         return [(train, test) for train, test in folds if len(test)]
 
     def run(self, formula: str, folds: Folds, observed: Array) -> Validation:
-        (family, response), parts = self.read[formula], []
+        (family, response), parts = self.read[formula], list[Any]()
         with held_warnings() as held:
             for number, (train, test) in enumerate(folds):
                 try:
@@ -203,9 +204,8 @@ class _Study:
                 warn(message)
         parts = [part for part in parts if not np.isnan(part[1]).all()] or parts
         by_fold = [held_out.measure(family, response[test], *rest) for test, *rest in parts]
-        test, mean, limits = (
-            None if each[0] is None else np.concatenate(each) for each in zip(*parts)
-        )
+        test, mean = (np.concatenate([part[n] for part in parts]) for n in (0, 1))
+        limits = None if limits is None else np.concatenate([part[2] for part in parts])
         metrics = held_out.measure(family, response[test], mean, limits)
         means = pd.DataFrame(mean).groupby(test).mean().reindex(range(len(observed))).to_numpy()
         shown = held_out.labelled(

@@ -1,5 +1,7 @@
 """Groups, robust errors, random slopes and serial errors, against statsmodels and dense algebra."""
 
+import pickle
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -45,6 +47,11 @@ def test_clustered_errors_are_those_of_bell_and_mccaffrey():
         scores.append(design[rows].T @ (vectors / values**0.5) @ vectors.T @ residuals[rows])
     expected = bread @ np.transpose(scores) @ scores @ bread
     close(sflm("y ~ z + w", data, groups="subject").cov_params(), expected)
+
+
+def test_a_fit_with_groups_is_pickled_and_copied():
+    results = sflm("y ~ f(x)", sample(), groups="subject")
+    close(pickle.loads(pickle.dumps(results)).bse, results.bse)
 
 
 def test_sampling_weights_have_no_scale():
@@ -126,6 +133,8 @@ def test_random_slopes_agree_with_a_mixed_model():
         0.01,
     )
     assert (table["lower"] < [1, 2]).all() and (table["upper"] > [1, 2]).all()
+    ours.predict(random=False)
+    close(pickle.loads(pickle.dumps(ours)).params, ours.params)
     close(ours.predict(data[["v"]], random=False), theirs.predict(data), 0.01)
 
 

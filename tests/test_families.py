@@ -110,6 +110,11 @@ def test_a_quantile_follows_the_spread():
         assert (new.y <= results.predict(new)).groupby(new.v > 0.5).mean().between(0.87, 0.93).all()
 
 
+@pytest.mark.parametrize("name", ["t", "beta", "tweedie", "quantile"])
+def test_weights_are_relative_where_the_shape_sets_the_scale(name):
+    close(fit(name, weights=(50,) * 240).conf_int(), fit(name).conf_int(), 1e-4)
+
+
 def test_t_ignores_wild_responses():
     data = sample(300)
     clean = sflm("y ~ f(x) + s(z)", data).fittedvalues

@@ -33,6 +33,15 @@ def test_file_opens_whole_and_saves_again(path, tmp_path):
         assert len(opened.plot_components().axes) >= len(opened.edf)
 
 
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("version*/*.many")), ids=lambda path: path.stem)
+def test_files_of_several_fits(path):
+    stored, results = json.loads((path.parent / "answers.json").read_text()), semifunc.load(path)
+    assert_allclose(results.predict(new_rows()), stored[path.stem]["mean"], 1e-6)
+    if intervals := stored[path.stem].get("intervals"):
+        assert_allclose(results.get_prediction(new_rows()).summary_frame(), intervals, 1e-6)
+    assert results.formula in str(results.summary())
+
+
 def test_many_terms_in_one_file_of_version_1():
     results = semifunc.load(FOLDER / "version1.sflm")
     stored = json.loads((FOLDER / "version1.json").read_text())

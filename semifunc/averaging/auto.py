@@ -144,7 +144,8 @@ def auto(formula: str, data: Any, *, groups: Any = None, family: Any = None) -> 
             options["weights"] = weights
             members[first] = Member.of(first, frame, options)
             notes = [
-                f"Little weight went to {show_rows(frame.index[weights < 1])}, for a wild response or curve. See outliers()."
+                f"Little weight went to {show_rows(frame.index[weights < 1])}, for a wild "
+                f"response or curve. See outliers()."
             ] * bool((weights < 1).any())
         for text in others:
             with suppress(

@@ -55,8 +55,8 @@ class Member:
         read = model.training.table.over_rows(lambda rows: rows)
         codes = np.arange(len(read)) if model.groups is None else model.groups.codes(read)
         mean = results.family.mean(left_out_predictor(rows.estimate, codes))
-        spread = map(read.spread, (mean, rows.response * 1.0, rows.weights))
-        return cls(results, *spread, len(np.unique(codes)))  # type: ignore[call-arg]
+        mean, response, weights = map(read.spread, (mean, rows.response * 1.0, rows.weights))
+        return cls(results, mean, response, weights, len(np.unique(codes)))
 
     def spread(self, values: Array) -> Array:
         whole = np.full(len(self.response), np.nan)
@@ -99,7 +99,8 @@ def blend(
     notes: list[str],
     prune: bool = False,
 ) -> AverageResults:
-    """With `prune`, members of no weight are left out, and the probabilities of classes sharpened."""
+    """With `prune`, members of no weight are left out, and the probabilities of
+    classes sharpened."""
     first, responses = next(iter(named.values())), np.array([m.response for m in named.values()])
     used, family = ~np.isnan(responses).any(axis=0), first.results.family
     if not used.any() or np.ptp(responses[:, used], axis=0).any():

@@ -58,7 +58,7 @@ def _added(parts: list[Array]) -> Array:
 def _middles(points: Array) -> Array:
     """Rows of each window's start, middle and end."""
     edges = points[np.unique(np.linspace(0, len(points) - 1, WINDOWS + 2).round().astype(int))]
-    edges = edges if len(edges) > 2 else np.linspace(*edges, 3)
+    edges = edges if len(edges) > 2 else np.linspace(edges[0], edges[1], 3)
     return np.column_stack([edges[:-2], edges[1:-1], edges[2:]])
 
 

@@ -70,10 +70,8 @@ class AveragePrediction:
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Lower and upper limits for the mean, or with `obs` for a new observation."""
-        limits, spread = (
-            sum(w * part.conf_int(alpha=alpha) for w, part in self._parts),
-            self._average._blend.spread,
-        )
+        limits: Any = sum(weight * part.conf_int(alpha=alpha) for weight, part in self._parts)
+        spread = self._average._blend.spread
         if not obs:
             return limits if self._shift is None else special.expit(_log_odds(limits) + self._shift)
         if spread is None:
@@ -86,7 +84,7 @@ class AveragePrediction:
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """With the columns of the members' own."""
-        frame = sum(weight * part.summary_frame(alpha) for weight, part in self._parts)
+        frame: Any = sum(weight * part.summary_frame(alpha) for weight, part in self._parts)
         frame["mean"] = self.predicted_mean
         frame["mean_ci_lower"], frame["mean_ci_upper"] = np.moveaxis(
             self.conf_int(False, alpha), -1, 0

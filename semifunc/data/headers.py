@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -280,10 +280,10 @@ def _is_monotone(points: np.ndarray) -> bool:
     return bool((steps > 0).all() or (steps < 0).all())
 
 
-def header_unit(frame: pd.DataFrame, name: str) -> str:
-    """What follows the number in the middle one of a wide curve's headers, such as `nm`."""
-    header = "" if name in frame.columns else str(frame.columns[len(frame.columns) // 2])
-    found = re.fullmatch(
-        rf"{re.escape(name)}\W?_?-?[\d.,]*\d[ _]?[(\[]?([^\W\d_][^)\]]*)[)\]]?", header
+def header_unit(headers: Iterable[object], name: str) -> str:
+    """What follows the number in a wide curve's headers, such as `nm`."""
+    pattern = re.compile(rf"{re.escape(name)}\W?_?-?[\d.,]*\d[ _]?[(\[]?([^)\]]*)[)\]]?")
+    unit = next((found[1] for header in headers if (found := pattern.fullmatch(str(header)))), "")
+    return (
+        unit if re.fullmatch(r"[^\W\d_].*", unit) and not re.match(r"[eEhp][-+]?\d", unit) else ""
     )
-    return found[1] if found and not re.fullmatch(r"[eE][-+]?\d+|[hp]\d+", found[1]) else ""

@@ -46,7 +46,8 @@ def zone_of(values: Any) -> str | None:
 
 
 def clock_days(stamps: Any, zone: str | None) -> np.ndarray:
-    """Days since 1970 on the clock of `zone`, or on the times' own. Naive times are on it already."""
+    """Days since 1970 on the clock of `zone`, or on the times' own. Naive times are
+    on it already."""
     stamps = pd.DatetimeIndex(stamps)
     if stamps.tz is not None:
         stamps = (stamps.tz_convert(zone) if zone else stamps).tz_localize(None)
@@ -63,7 +64,7 @@ def local_grid(days: np.ndarray, zone: str) -> np.ndarray:
     clock = stamps.tz_localize(None)
     first, second = (clock.tz_localize(zone, np.full(len(days), dst)) for dst in (True, False))
     if zone == "UTC" or (first == second).all():
-        return days + (clock - stamps.tz_convert(None)) / pd.Timedelta(days=1)
+        return days + np.asarray((clock - stamps.tz_convert(None)) / pd.Timedelta(days=1))
     local, hour = clock_days(clock, None), clock_days(clock.floor("h"), None)
     later = (stamps > first) | (stamps > second)
     return np.where(first == second, local, (local + hour + later / 24) / 2)

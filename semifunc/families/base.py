@@ -54,14 +54,15 @@ class Expansion:
     shape_cross: Array | None = None
     """For each row, between its predictor and each shape parameter. None if that averages zero."""
     spreads: Array | None = None
-    """The scores' standard deviations, if they are known although `information` is not their square."""
+    """The scores' standard deviations, if they are known although `information` is
+    not their square."""
     coupling: Callable[[Array], Array] | None = None
     """If rows are not independent: from columns `X` to `C`, where the information lacks `CᵀC`."""
     centre: Callable[[Array], tuple[Array, Array]] | None = None
     """And from `X` to each row as it departs from the others, and to what its score then lacks."""
 
 
-@stored("family", "link shape")
+@stored("family", "link shape weight_unit")
 @dataclass(eq=False, kw_only=True)
 class Family(ABC):
     name: ClassVar[str]
@@ -98,6 +99,8 @@ class Family(ABC):
     scale: float | None = 1.0
     """None if it is to be estimated."""
     average: float = 0.0
+    weight_unit: float = 1.0
+    """Where the shape sets the scale, weights are relative to their mean, which this is."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -181,7 +184,9 @@ class Family(ABC):
                 f"The response {response.name} has one value in every row: there is nothing to fit."
             )
         shape = self.starting_shape(self.observed(response.sample)[0])
-        return replace(self, average=response.mean, shape=shape)
+        weights = response.weights if self.shape_sets_scale else None
+        unit = 1.0 if weights is None else float(weights.mean())
+        return replace(self, average=response.mean, shape=shape, weight_unit=unit)
 
     # During the fit
 
@@ -206,7 +211,8 @@ class Family(ABC):
 
     def observed(self, block: Block) -> tuple[Array, Array | None]:
         """A block's response, and its weights if it has any."""
-        return block[RESPONSE], block.get(WEIGHTS)
+        weights = block.get(WEIGHTS)
+        return block[RESPONSE], None if weights is None else weights / self.weight_unit
 
     def baseline(self) -> Array | float:
         """A linear predictor that suits the average row."""
@@ -253,7 +259,7 @@ class Family(ABC):
             )
         return expansion
 
-    def refined(self, response: Array, predictor: Array) -> Self | None:
+    def refined(self, response: Array, predictor: Array, edf_share: float) -> Self | None:
         """The family with settings that suit this fit better, if it has any and they moved."""
         return None
 
@@ -269,12 +275,15 @@ class Family(ABC):
     def bounded_step(self, scores: Array, information: Array) -> tuple[Array, Array]:
         """The shape's scores and information, such that a Newton step is short and in bounds."""
         low, high = np.array(list(self.shape_bounds.values())).T
-        moving = np.where(scores > 0, self.shape < high, self.shape > low)
-        scores, least = scores * moving, np.maximum(np.abs(scores) / 1.5, 1e-6)
-        diagonal = np.maximum(information.diagonal(), least)
-        reach = 0.8 / max(len(scores) - 1, 1) * np.sqrt(np.outer(*[diagonal * moving] * 2))
+        room = np.clip(np.where(scores > 0, high - self.shape, self.shape - low), 0, 1.5)
+        scores = scores * (room > 1e-9)
+        diagonal = np.maximum(information.diagonal(), np.abs(scores) / (room + 1e-9) + 1e-6)
+        reach = 0.8 / max(len(scores) - 1, 1) * np.sqrt(np.outer(diagonal, diagonal))
         information = np.clip(information, -reach, reach)  # which keeps it positive definite
         np.fill_diagonal(information, diagonal)
+        reached = self.shape + np.linalg.solve(information, scores)
+        if ((reached < low) | (reached > high) | (room <= 1e-9)).any():
+            information = np.diag(diagonal)  # apart, each step stays in bounds
         return scores, information
 
     def is_certain(self, loss: float) -> bool:
@@ -349,6 +358,7 @@ class Family(ABC):
     ) -> Array:
         """For a new response. `reach` is the two limits in standard deviations, were it normal."""
         mean, error = self.mean(predictor), error * self.link.slope(predictor)
+        weights = weights / self.weight_unit
         variance = noise * self.variance(predictor) / weights + error**2
         with np.errstate(all="ignore"):
             return np.column_stack(

@@ -110,7 +110,7 @@ class Binomial(CountingFamily):
         if scale is None:
             return ["The proportions have no trials as weights, so the scale was estimated."]
         note = f"The response is overdispersed, so the scale was estimated, at {scale:.3g}."
-        return [note] * (scale > 1)
+        return [note] * bool(scale > 1)
 
     def least_scale(self) -> float:
         return 1.0 if self.has_trials else 1e-300

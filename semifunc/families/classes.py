@@ -28,13 +28,15 @@ class ClassFamily(Family):
 
     @abstractmethod
     def constant(self, parameters: Array, offset: Array) -> tuple[Family, Array]:
-        """The family and the predictor of a model with one parameter for each class but the first."""
+        """The family and the predictor of a model with one parameter for each class
+        but the first."""
 
     def prepared(self, response: Response) -> Self:
         count = len(response.levels)
         if not 2 <= count <= MOST_CLASSES:
             raise SemifuncError(
-                f"The {self.name} family needs 2 to {MOST_CLASSES} classes, but {response.name} has "
+                f"The {self.name} family needs 2 to {MOST_CLASSES} classes, but {response.name} "
+                f"has "
                 f"{count:,}."
             )
         counts = np.bincount(self.observed(response.sample)[0], minlength=count) + 0.5
@@ -76,7 +78,7 @@ class ClassFamily(Family):
 
         def loss(parameters: Array) -> float:
             family, predictor = self.constant(parameters, offset - offset.mean())
-            return family.losses(response, predictor) @ weights
+            return float(family.losses(response, predictor) @ weights)
 
         return float(minimize(loss, np.zeros(len(self.classes) - 1)).fun)
 

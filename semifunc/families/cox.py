@@ -101,7 +101,8 @@ class Cox(Family):
         events = response.sample[SECOND_RESPONSE]
         if not np.isin([*events, *response.second], (0, 1)).all() or not response.second[1]:
             raise SemifuncError(
-                "The event must be 1 or True where it was seen, in at least one row, and 0 or False "
+                "The event must be 1 or True where it was seen, in at least one row, and 0 or "
+                "False "
                 "where the time is censored. For other codes, write Surv(time, status == 2)."
             )
         if response.low < 0:
@@ -150,7 +151,7 @@ class Cox(Family):
     def null_deviance(self, response: Array, offset: Any, weights: Array, constant: bool) -> float:
         return float(self.deviances(response, np.zeros(len(response)) + offset) @ weights)
 
-    def interval(self, predictor: Array, error: Array, *_: Any) -> Array:  # type: ignore[override]
+    def interval(self, predictor: Array, error: Array, *_: Any) -> Array:
         """A relative hazard is not observed."""
         return np.full((len(predictor), 2), np.nan)
 

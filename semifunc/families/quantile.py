@@ -29,6 +29,7 @@ class Quantile(Family):
     name = "quantile"
     diagnostics = "quantile"
     tolerance = 1e-3
+    shape_sets_scale = True
     weighs_variances = False
 
     q: float = 0.5
@@ -54,8 +55,11 @@ class Quantile(Family):
         width = 0.08 * robust_spread(errors) * (1000 / len(errors)) ** 0.2
         return replace(self, width=width, density=float(_bell(errors, 2 * width).mean()))
 
-    def refined(self, response: Array, predictor: Array) -> Self | None:
-        suited = self._suited(response - predictor)
+    def refined(self, response: Array, predictor: Array, edf_share: float) -> Self | None:
+        """A close fit makes the errors seem dense, which would ask for a closer one still."""
+        if edf_share > 1 / 3:
+            return None
+        suited = self._suited((response - predictor) / (1 - edf_share))
         moved = np.abs(np.log([suited.width / self.width, suited.density / self.density])).max()
         return replace(suited, rounds=self.rounds + 1) if moved > 0.2 and self.rounds < 8 else None
 
@@ -70,7 +74,8 @@ class Quantile(Family):
         )
 
     def derivatives(self, response: Array, predictor: Array) -> tuple[Array, Array]:
-        """Few rows lie in the corner, and the fit draws them there. So most curvature looks wider."""
+        """Few rows lie in the corner, and the fit draws them there. So most
+        curvature looks wider."""
         errors = response - predictor
         density = 0.3 * _bell(errors, self.width) + 0.7 * _bell(errors, WIDE * self.width)
         density += self.density / 50
@@ -108,7 +113,7 @@ class Quantile(Family):
         spread = np.average(self._pinball(response - predictor), 0, weights) + 1e-300
         return float(weights.sum() * (np.log(self.q * (1 - self.q) / spread) - 1)), 1.0
 
-    def interval(self, predictor: Array, error: Array, *_: Any) -> Array:  # type: ignore[override]
+    def interval(self, predictor: Array, error: Array, *_: Any) -> Array:
         """One quantile says nothing on where a new response will fall."""
         return np.full((len(predictor), 2), np.nan)
 

@@ -11,8 +11,8 @@ from scipy import special
 from semifunc.families.base import Family, Response
 from semifunc.state import Array, stored
 
-LEAST_DF = 2.0
-"""Above it the variance is finite."""
+LEAST_DF = 2.05
+"""Above 2 the variance is finite."""
 
 
 def robust_spread(values: Array) -> float:
@@ -27,21 +27,18 @@ class StudentT(Family):
     title = "Student's t"
     shape_sets_scale = True
     tolerance = 1e-5
-    shape_bounds = {"sigma": (-300.0, 300.0), "df": (-3.0, 6.0)}
+    shape_bounds = {"sigma": (-300.0, 300.0), "df": (np.log(LEAST_DF), 6.0)}
 
     @property
     def _shape(self) -> tuple[float, float]:
-        return np.exp(self.shape[0]), LEAST_DF + np.exp(self.shape[1])
-
-    def shape_values(self) -> dict[str, float]:
-        return dict(zip(self.shape_bounds, self._shape))
+        return np.exp(self.shape[0]), np.exp(self.shape[1])
 
     def prepared(self, response: Response) -> Self:
         median = float(np.median(self.observed(response.sample)[0]))
         return replace(super().prepared(response), average=median)
 
     def starting_shape(self, response: Array) -> Array:
-        return np.array([np.log(robust_spread(response) / 2), 1.0])
+        return np.array([np.log(robust_spread(response) / 2), 1.5])
 
     def starting_mean(self, response: Array) -> Array:
         reach = 8 * self._shape[0]
@@ -63,7 +60,7 @@ class StudentT(Family):
     def information_slopes(self, response: Array, predictor: Array) -> Array:
         """Those of the expected information."""
         df = self._shape[1]
-        slopes = [0.0, -2.0, (df - LEAST_DF) * (1 / (df + 1) - 1 / (df + 3))]
+        slopes = [0.0, -2.0, df * (1 / (df + 1) - 1 / (df + 3))]
         return np.outer(slopes, np.ones(len(response)))
 
     def variance(self, predictor: Array) -> Array:

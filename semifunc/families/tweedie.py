@@ -29,7 +29,8 @@ class Tweedie(Family):
 
     @property
     def _shape(self) -> tuple[float, float]:
-        """The first parameter is the log dispersion in units of the average, so the two move apart."""
+        """The first parameter is the log dispersion in units of the average, so the
+        two move apart."""
         power = 1 + special.expit(self.shape[1])
         return np.exp(self.shape[0]) * self.average ** (2 - power), power
 

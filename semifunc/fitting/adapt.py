@@ -155,7 +155,8 @@ class _Profiles:
     def learn(
         cls, rows: RowProblem, priors: list[Array], weights: Array, start: Array
     ) -> _Profiles:
-        """Alternate between the parameters and the weights, so the data decide how far they vary."""
+        """Alternate between the parameters and the weights, so the data decide how
+        far they vary."""
         limit = np.full(len(start), 40.0)
 
         def objective() -> Objective:

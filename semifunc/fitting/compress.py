@@ -106,7 +106,8 @@ class Compressor:
     def __call__(self, block: Block, pieces: list[Piece] | None) -> Sums:
         design, family, count = self.design, self.family, block[COUNT]
         pieces, (response, weights) = pieces or design.pieces(block), family.observed(block)
-        # Ones, the shape, the drift and the response. Over the weights, ones give plain column sums.
+        # Ones, the shape, the drift and the response. Over the weights, ones give plain column
+        # sums.
         extra = np.zeros((count, 3 + design.n_shape))
         if family.is_least_squares:
             extra[:, 0] = 1.0 if weights is None else 1 / weights

@@ -1,8 +1,9 @@
 """What the rows are worth when they share their errors, or when their variance is not the family's.
 
 The estimate treats the rows as independent, since the scatter within a group is information too.
-What changes is the weight of the evidence. Each term has a design effect: the variance of its scores
-over that which the model assumes. The rows are divided by it when the term's smoothing is judged.
+What changes is the weight of the evidence. Each term has a design effect: the variance of its
+scores over that which the model assumes. The rows are divided by it when the term's smoothing is
+judged.
 """
 
 from __future__ import annotations
@@ -38,7 +39,8 @@ def _weigh_groups(estimate: Estimate) -> ModelSpec:
     """From the worst case towards what the scores show, as far as left-out groups agree.
 
     A smooth fit can overstate the design effects of a rougher one, whose further columns may differ
-    as much within groups as between them. So smaller ones are tried too, and kept if clearly better.
+    as much within groups as between them. So smaller ones are tried too, and kept if clearly
+    better.
     """
     model, groups, scores = estimate.model, estimate.model.groups, measure_scores(estimate)
     assert groups is not None

@@ -136,8 +136,17 @@ def solve(
         for part in (coefficients, solution.covariance.root):
             part[0] -= sums @ part / sums[0]
     return Estimate(
-        model, model.design, compressed, problem, owners, aliases, smoothing, solution, coefficients, converged
-    )  # fmt: skip
+        model,
+        model.design,
+        compressed,
+        problem,
+        owners,
+        aliases,
+        smoothing,
+        solution,
+        coefficients,
+        converged,
+    )
 
 
 def pose(
@@ -148,7 +157,7 @@ def pose(
     if not np.isfinite(gram).all():
         raise SemifuncError("The data's values are too large to square. Rescale them.")
     effects = sorted(enumerate(design.effects), key=lambda pair: pair[1].start)
-    owners, placed = [], []
+    owners, placed = list[int](), []
     for number, effect in (pair for pair in effects if pair[1].term.size):
         placed.append((effect.term.penalty(), effect.penalised))
         if model.selects and (size := effect.term.n_free - effect.term.n_steps):
@@ -216,7 +225,8 @@ def is_constant(design: Design, effect: Effect, gram: Array) -> bool:
 def choose_smoothing(
     model: ModelSpec, problem: Problem, owners: list[int], start: Array | None, local: bool
 ) -> Smoothing:
-    """Search for the penalties that were not given, each by the criterion and count that suit it."""
+    """Search for the penalties that were not given, each by the criterion and count
+    that suit it."""
     lower, position, upper = problem.limits()
     if model.separated:  # which keeps the penalised columns from running away in their turn
         position = upper - ONE_DF_TO_NONE
@@ -231,7 +241,9 @@ def choose_smoothing(
         effect = model.design.effects[owner]
         if block.columns == effect.penalised:
             given[block.parameters] = effect.term.given(model.spec_of(owner), model.rows.count)
-        if owner in (model.vanished or ()) or is_constant(model.design, effect, problem.gram):
+        if owner in (model.vanished or ()):
+            given[block.parameters] = upper[block.parameters]
+        if is_constant(model.design, effect, problem.gram):
             given[block.parameters] = np.inf
     searched = np.isnan(given)
     position = np.where(searched, position, np.clip(given, lower, upper + 100))  # finite

@@ -25,7 +25,8 @@ def fit_model(model: ModelSpec) -> Estimate:
 
 
 def fit_and_refine(model: ModelSpec) -> Estimate:
-    """Weighing, adapting and selecting happen once. Terms and families each stop asking at a limit."""
+    """Weighing, adapting and selecting happen once. Terms and families each stop
+    asking at a limit."""
     estimate = None
     while True:
         estimate = estimate_model(model, start=estimate)
@@ -49,8 +50,10 @@ def refine_family(estimate: Estimate) -> ModelSpec | None:
     if type(family).refined is Family.refined:
         return None
     response = family.observed(estimate.model.training.block)[0]
-    refined = family.refined(response, estimate.sample_predictor)
-    return refined and replace(estimate.model, family=refined)
+    refined = family.refined(
+        response, estimate.sample_predictor, estimate.edf / estimate.model.rows.count
+    )
+    return None if refined is None else replace(estimate.model, family=refined)
 
 
 def refine_terms(estimate: Estimate) -> ModelSpec | None:

@@ -62,7 +62,8 @@ def _alias_notes(estimate: Estimate) -> list[str]:
         if is_constant(design, effect, estimate.problem.gram):
             lost |= set(range(effect.free.start, effect.free.stop))
             notes.append(
-                f"{effect.label} is not identified, and is set to zero: all its rows have one value."
+                f"{effect.label} is not identified, and is set to zero: all its rows have one "
+                f"value."
             )
     for column, involved in estimate.aliases.items():
         if column in lost:

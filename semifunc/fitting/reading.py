@@ -48,7 +48,8 @@ def read_model(
     family = Family.of(family, call.name if call and paired else "")
     if is_dask(data) and not family.is_rowwise:
         raise SemifuncError(
-            f"The {family.title} family compares rows with each other, and needs a table in memory. "
+            f"The {family.title} family compares rows with each other, and needs a table in "
+            f"memory. "
             "Use data.compute(), or a sample of the rows."
         )
     if scale is not None:
@@ -109,8 +110,10 @@ def _groups(
         key, name = key or coarsest, scalars[coarsest].name
         terms = [spec for spec in terms if spec not in constant]
         note = (
-            f"The response is constant within each level of {name}, so {constant[0].label} would fit it "
-            f"exactly. It was left out, and {len(scalars[key].levels)} groups were used, as with groups=."
+            f"The response is constant within each level of {name}, so {constant[0].label} would "
+            f"fit it "
+            f"exactly. It was left out, and {len(scalars[key].levels)} groups were used, as with "
+            f"groups=."
         )
     if key is None:
         keys, count = list(training.reader.curves), training.survey.count

@@ -58,7 +58,8 @@ def _reweight(model: ModelSpec, start: Estimate | None) -> Estimate:
         return estimate
     distant, held = solve(model, estimate.compressed, estimate), 0
     if distant.smoothing.score > estimate.smoothing.score - 0.01:
-        if not model.family.shape_sets_scale or (rougher := _at_any_scale(estimate)) is None:
+        has_scale = model.family.shape_sets_scale and len(model.family.shape)
+        if not has_scale or (rougher := _at_any_scale(estimate)) is None:
             return estimate
         distant, held = rougher, SHAPE_ITERATIONS
     try:
@@ -84,7 +85,8 @@ def _at_any_scale(estimate: Estimate) -> Estimate | None:
 def objective(estimate: Estimate, scaled_as: Estimate) -> float:
     """The criterion of a settled fit, whose expansion has the likelihood's own value.
 
-    It takes the scale, and the misfit's offset from the loss, of `scaled_as`, so that the two compare.
+    It takes the scale, and the misfit's offset from the loss, of `scaled_as`, so that the two
+    compare.
     """
     problem, other, gram = estimate.problem, scaled_as.problem, estimate.compressed.gram.copy()
     gram[RESPONSE, RESPONSE] += other.gram[-1, -1] - scaled_as.compressed.gram[-1, -1]

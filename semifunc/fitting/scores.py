@@ -65,11 +65,14 @@ def measure_scores(estimate: Estimate, power: float = 0.5) -> Scores:
     if isinstance(rows.source, dict) or rows.at_once:
         codes = model.groups.codes(model.training.table.rows)  # type: ignore[union-attr]
         return rows.over(estimate.design, partial(scorer.of_rows, codes=codes))["scores"]
-    return model.training.table.over_groups(model.groups.codes, scorer.of_groups)
+    scores = model.training.table.over_groups(model.groups.codes, scorer.of_groups)
+    assert scores is not None
+    return scores
 
 
 def left_out_predictor(estimate: Estimate, codes: Array) -> Array:
-    """Each row's linear predictor without its group, at the chosen smoothing. For rows in memory."""
+    """Each row's linear predictor without its group, at the chosen smoothing. For
+    rows in memory."""
     scorer = _Scorer(estimate.predictor, estimate.family, estimate.solution.covariance, 1.0)
     rows, parts = estimate.model.training.table.rows, _in_blocks(codes)  # type: ignore[union-attr]
     blocks = ((estimate.design.treat(rows.block(part)), codes[part]) for part in parts)
@@ -154,7 +157,7 @@ class _Scorer:
         grams = by_group.T @ by_group, by_row.T @ by_row
         return Sums(
             scores=Scores(
-                *grams, _largest(by_group), len(by_group), residuals @ residuals, left_out
+                *grams, _largest(by_group), len(by_group), float(residuals @ residuals), left_out
             )
         )
 

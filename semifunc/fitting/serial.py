@@ -1,8 +1,8 @@
 """Whether a model that uses a time index needs `ar1()`.
 
 A smooth of time follows correlated noise closely, and leaves residuals that look independent. The
-check therefore looks at the trend and the residuals together: independent errors differ as much from
-one step to the next as over a few, and correlated ones differ less.
+check therefore looks at the trend and the residuals together: independent errors differ as much
+from one step to the next as over a few, and correlated ones differ less.
 """
 
 from __future__ import annotations
@@ -70,7 +70,8 @@ def with_serial_errors(
 
 
 def time_indices(model: ModelSpec) -> list[list[str]]:
-    """The keys of each time in the model, with that of a factor if each level has its own series."""
+    """The keys of each time in the model, with that of a factor if each level has
+    its own series."""
     training, found = model.training, []
     if training.size < LEAST_ROWS:
         return []

@@ -103,7 +103,7 @@ class Binder:
         self.scalar(code, role, RESPONSE)
 
     def groups(self) -> None:
-        name = "the group"
+        name = "(groups)"  # an expression, and no likely column
         self.reader.scalars[GROUPS] = ScalarVariable(Expression(name, [name]), "group")
         self.codes[GROUPS] = Code(name, "groups=", 0, 7)
 
@@ -142,8 +142,9 @@ class Binder:
                 self.reader.curves[key] = CurveVariable.create(
                     name, curves, coverage, options, own_grid, zone
                 )
-                if "grid" not in options and options.get("gaps") != "stretch":
-                    self.reader.curves[key].unit = header_unit(head, name)
+                is_wide = not has_column(head, name)
+                if is_wide and "grid" not in options and options.get("gaps") != "stretch":
+                    self.reader.curves[key].unit = header_unit(head.columns, name)
                 if curves is not spelt:
                     self.reader.curves[key].snaps = len(np.unique(spelt.points)) > len(
                         coverage.points

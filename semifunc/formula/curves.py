@@ -76,7 +76,8 @@ class CurveVariable:
     limits: list[float] = field(default_factory=lambda: [-np.inf, np.inf])
     """Values beyond these are slips, and are read as missing."""
     snaps: bool = False
-    """Whether the training curves spelt their points in two ways, so that near ones are the same."""
+    """Whether the training curves spelt their points in two ways, so that near ones
+    are the same."""
 
     unit: str = ""
 

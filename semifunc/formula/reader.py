@@ -171,7 +171,7 @@ class Reader:
 
     def evaluate(self, screened: Screened, predicting: bool = False) -> Rows:
         wanted = self._wanted(predicting)
-        values = {key: variable.evaluate(screened.columns) for key, variable in wanted.items()}
+        values: Block = {key: own.evaluate(screened.columns) for key, own in wanted.items()}
         values |= screened.weights
         if SAMPLING in values:
             values[SAMPLING] = values[SAMPLING] / self.sampling_unit

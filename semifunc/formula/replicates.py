@@ -74,7 +74,8 @@ def _sizes(key: str, count: int, rows: Rows) -> Array:
 
 
 def copy_belief(sample: Sample, has_curves: bool) -> float:
-    """Equal rows are coincidences to the extent that covariates also recur with another response."""
+    """Equal rows are coincidences to the extent that covariates also recur with
+    another response."""
     if sample.copies.sum() == len(sample):
         return 0.0
     counts = np.unique(sample.values[RESPONSE], return_counts=True)[1]
@@ -114,8 +115,10 @@ def find_groups(
     scans = np.bincount(codes) > 1
     if scans.any():
         note = (
-            f"Replicates found: {sizes[scans].sum():.0f} rows are scans of {scans.sum()} samples, and "
-            f"were treated as groups, {len(sizes)} in all. Name the groups with groups=, or turn this "
+            f"Replicates found: {sizes[scans].sum():.0f} rows are scans of {scans.sum()} "
+            f"samples, and "
+            f"were treated as groups, {len(sizes)} in all. Name the groups with groups=, or turn "
+            f"this "
             "off with groups=False."
         )
         return Groups(sizes, note, None, hashes, codes)
@@ -202,7 +205,7 @@ def _evidence(response: Array, points: Array, probes: Array) -> tuple[Array, Arr
     squares = np.take_along_axis(squares, nearest, 1) + row_squares(points[probes])[:, None]
     order = np.argsort(squares, axis=1)
     nearest, squares = (np.take_along_axis(part, order, 1) for part in (nearest, squares))
-    logs = np.log(np.maximum(squares, 1e-9 * squares[:, -1:] + 1e-300)) / 2
+    logs = np.log(np.maximum(squares, 1e-9 * np.abs(squares[:, -1:]) + 1e-30)) / 2
     scans = np.arange(1, min(MOST_SCANS, count // 2))
     outer = np.arange(len(scans), count - 1)
     dimension = 1 / max(np.median((np.diff(logs)[:, outer] * (outer + 1)).mean(axis=1)), 0.05)

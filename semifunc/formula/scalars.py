@@ -30,8 +30,8 @@ Columns = Mapping[str, pd.Series]
 class ScalarVariable:
     """An expression and the role that it plays.
 
-    `role` is "number", "axis" (a number, or a time on its clock), "time" (the same, but evenly through
-    changes of the clocks), "label", "group" (a label that may be new in
+    `role` is "number", "axis" (a number, or a time on its clock), "time" (the same, but evenly
+    through changes of the clocks), "label", "group" (a label that may be new in
     prediction), or one that `settle` resolves into a number or a label: "either" as patsy would,
     and "outcome" for a binomial response.
     """
@@ -189,7 +189,8 @@ class ScalarVariable:
             found = Levels(declared, self.name).find(levels)
             if found.min() < 0:
                 raise SemifuncError(
-                    f"{self.name} has the value {levels[found.argmin()]!r}, which is not in levels=."
+                    f"{self.name} has the value {levels[found.argmin()]!r}, which is not in "
+                    f"levels=."
                 )
             levels = [declared[code] for code in found]
         if declared is None and isinstance(column.dtype, pd.CategoricalDtype):

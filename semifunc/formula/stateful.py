@@ -50,7 +50,8 @@ def _check_width(given: dict[str, Any]) -> None:
     width = max(given.get("df") or 0, np.size(given.get("knots", 0)), margins)
     if width > MOST_PARAMETRIC_COLUMNS:
         raise SemifuncError(
-            f"This needs {width:,.0f} columns; the limit for a term is {MOST_PARAMETRIC_COLUMNS:,}. "
+            f"This needs {width:,.0f} columns; the limit for a term is "
+            f"{MOST_PARAMETRIC_COLUMNS:,}. "
             "Use s(), which chooses its own size."
         )
 

@@ -1,8 +1,8 @@
 """A covariance between curves, learned from the response by marginal likelihood.
 
-A curve is seen through features: the principal components of itself and of its smoothed derivatives,
-over the whole axis and over bands of it. The covariance is a Matérn kernel of the features plus a
-linear one. In each, a feature's scale is its view's, times a power of its variance.
+A curve is seen through features: the principal components of itself and of its smoothed
+derivatives, over the whole axis and over bands of it. The covariance is a Matérn kernel of the
+features plus a linear one. In each, a feature's scale is its view's, times a power of its variance.
 """
 
 from __future__ import annotations

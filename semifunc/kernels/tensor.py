@@ -76,7 +76,8 @@ class TensorBasis(Basis):
 
     @cached_property
     def _layout(self) -> tuple[Array, Array, Array]:
-        """Each column's place among the products, its function in each margin, and its roughnesses."""
+        """Each column's place among the products, its function in each margin, and
+        its roughnesses."""
         indices = np.indices([len(margin) for margin in self.margins]).reshape(
             len(self.margins), -1
         )

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
+from semifunc.errors import SemifuncError
 from semifunc.report.canvas import (
     ACCENT,
     GREY,
@@ -69,7 +70,7 @@ def _of_classes(results: Answers, axes: Any) -> Figure:
     annotate(calibration, "Calibration", "fitted probability", "observed share")
     counts = observed.T @ np.eye(chances.shape[1])[chances.to_numpy().argmax(axis=1)]
     draw_confusion(confusion, counts.astype(int))
-    own.hist((chances * observed).sum(axis=1), np.linspace(0, 1, 21), color=INK)
+    own.hist((chances * observed).sum(axis=1), bins=20, range=(0, 1), color=INK)
     annotate(own, "Probability of the observed class", "probability", "rows")
     _leverage(outliers, results, results.resid_deviance.to_numpy(), "deviance residual")
     return figure

@@ -74,7 +74,8 @@ class Validation(HeldOut):
         return Summary(self.formula, tables, [])
 
     def plot(self, ax: Any = None) -> Figure:
-        """Predicted against reference; for classes, the confusion matrix; for times, survival by risk."""
+        """Predicted against reference; for classes, the confusion matrix; for
+        times, survival by risk."""
         from semifunc.report import canvas, diagnostics
 
         figure, (ax,) = canvas.panels(1, ax)

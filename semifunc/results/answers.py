@@ -48,7 +48,8 @@ class Answers(Numbers):
         return pd.DataFrame(self._source.linearity, self._fit.labels, columns).dropna()
 
     def nested_test(self, restricted: Answers) -> pd.Series:
-        """Whether this fit has anything that `restricted` lacks, which is a smaller fit of its rows.
+        """Whether this fit has anything that `restricted` lacks, which is a smaller fit of its
+        rows.
 
         Returns the p-value of each added part, and that of all together as `pvalue`.
         """

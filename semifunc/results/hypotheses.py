@@ -27,7 +27,7 @@ class WaldTests:
 
 
 def _columns_by_term(results: Numbers) -> dict[str, list[str]]:
-    design, found = results._fit.design, {}
+    design, found = results._fit.design, dict[str, list[str]]()
     known = set(results.params.index)
     for product in design.parametric.products:
         own = design.parametric.names[product.start : product.stop]

@@ -103,7 +103,7 @@ class FittedModel:
             edf
             + (0 if error is None else int(estimate.smoothing.searched[error.parameters].sum())),
             scale,
-            given is not None and given == (family.scale or 1.0),
+            bool(given is not None and given == (family.scale or 1.0)),
             estimate.converged,
             Uncertainty,  # type: ignore[arg-type]
         )
@@ -125,7 +125,8 @@ class FittedModel:
 
     @cached_property
     def error_inflation(self) -> float:
-        """The variance of a least-squares model's whole error, over that of its independent part."""
+        """The variance of a least-squares model's whole error, over that of its
+        independent part."""
         serial = zip(self.design.effects, self.estimates) if self.family.is_least_squares else ()
         return 1 + sum(own.prior_variance for effect, own in serial if effect.term.takes == "time")
 
@@ -135,7 +136,9 @@ class FittedModel:
         terms = {n: effect.term for n, effect in enumerate(self.design.effects)}
         absent: dict[int, Any] = {n: Population(term=t) for n, t in terms.items() if t.is_random}
         design = self.design.with_effect_terms(absent)
-        return replace(self, design=design, pending_uncertainty=lambda: self.uncertainty)
+        return replace(
+            self, design=design, pending_uncertainty=partial(getattr, self, "uncertainty")
+        )
 
     @cached_property
     def row_variance(self) -> RowVariance:

@@ -157,7 +157,8 @@ class Numbers:
 
     @cached_property
     def _parametric(self) -> tuple[list[str], Array, Array]:
-        """Their names, the map to them from the dense coefficients, and which are not identified."""
+        """Their names, the map to them from the dense coefficients, and which are
+        not identified."""
         fit, design = self._fit, self._fit.design
         lacks_level = design.parametric.has_intercept and not fit.family.has_intercept
         hidden = int(design.intercept_owner is not None or lacks_level)
@@ -273,7 +274,8 @@ class Numbers:
         return pd.Series(self._source.concurvity.copy(), self._fit.labels, float, "concurvity")
 
     def variance_components(self) -> pd.DataFrame:
-        """For each `re()`, by label: the standard deviation `sd`, and its 95% `lower` and `upper`."""
+        """For each `re()`, by label: the standard deviation `sd`, and its 95%
+        `lower` and `upper`."""
         fit, ratios = self._fit, self._source.variance_ratios
         rows = {
             effect.label: np.sqrt(fit.scale * own.prior_variance)

@@ -23,7 +23,8 @@ def _departures(fit: FittedModel, block: Block) -> Array:
 
 
 def outlier_table(rows: TrainingRows, residuals: pd.Series) -> pd.DataFrame:
-    """For every row. `T2` and `Q` are multiples of their limits, for the curve that is furthest out.
+    """For every row. `T2` and `Q` are multiples of their limits, for the curve that is furthest
+    out.
 
     The limits take the logs for normal, and grow with the number of rows as Bonferroni's do.
     """

@@ -123,7 +123,8 @@ def contributions(fit: FittedModel, block: Block) -> Array:
 def row_factors(
     fit: FittedModel, block: Block, predictor: int = 0, rougher_share: float = 0.0
 ) -> Array:
-    """A root of the covariance of the rows' linear predictors, as far as dense columns bear on it."""
+    """A root of the covariance of the rows' linear predictors, as far as dense
+    columns bear on it."""
     covariance, pieces = fit.uncertainty.covariance, fit.design.pieces(block)
     root = covariance.whole_root()
     if rougher_share and covariance.rougher is not None:

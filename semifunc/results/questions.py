@@ -68,7 +68,8 @@ def contrast(fit: FittedModel, new: Any, reference: Any, alpha: float) -> pd.Dat
         )
     count, tables = len(fit.design.effects), {}
     ends = np.cumsum([1, count, count, 1])
-    width = ends[-1] + covariance.root.shape[1] + np.shape(covariance.rougher)[1]
+    assert covariance.rougher is not None
+    width = ends[-1] + covariance.root.shape[1] + covariance.rougher.shape[1]
     for number, label in enumerate(fit.design.predictors):
         one, other = (
             np.split(over_new(fit, partial(_described, number), width, rows), ends, 1)

@@ -22,7 +22,8 @@ from semifunc.state import Array, stored
 @stored("baseline hazard", "strata times hazard variance pulls")
 @dataclass(eq=False)
 class Baseline:
-    """Breslow's cumulative hazard at a predictor of zero, at each time of an event in each stratum."""
+    """Breslow's cumulative hazard at a predictor of zero, at each time of an event
+    in each stratum."""
 
     strata: Array
     times: Array
@@ -30,7 +31,7 @@ class Baseline:
     variance: Array
     """Given the coefficients."""
     pulls: Array
-    """How it falls with the coefficients, along the root of their covariance."""
+    """How its log falls with the coefficients, along the root of their covariance."""
 
     @classmethod
     def of(cls, response: Array, predictor: Array, factors: Array) -> Baseline:
@@ -40,7 +41,13 @@ class Baseline:
             [jumps, jumps**2 / sets.deaths, sets.means(factors) * jumps[:, None]]
         )
         sums = pd.DataFrame(steps).groupby(sets.strata).cumsum().to_numpy()
-        return cls(sets.strata, sets.times, sums[:, 0], sums[:, 1], sums[:, 2:].astype(np.float32))
+        return cls(
+            sets.strata,
+            sets.times,
+            sums[:, 0],
+            sums[:, 1],
+            (sums[:, 2:] / sums[:, :1]).astype(np.float32),
+        )
 
 
 def _rows(fit: FittedModel, block: Block) -> Array:
@@ -76,7 +83,7 @@ def survival(
             - 1
         )
         hazard = baseline.hazard[place]
-        spread = row_squares(factors - baseline.pulls[place] / hazard[:, None])
+        spread = row_squares(factors - baseline.pulls[place])
         errors[:, number] = np.sqrt(spread + rest + baseline.variance[place] / hazard**2)
         hazards[:, number] = (
             np.exp(predictor) * hazard * ((place >= 0) & (baseline.strata[place] == strata))

@@ -103,6 +103,8 @@ def linearity_tests(fit: FittedModel, estimate: Estimate) -> Array:
             reach = whitening.T @ (information + np.diag(solution.precision[part]))
             reach = reach @ solution.covariance.root[part]
             factor = estimate.model.design_effect(estimate.model.spec_of(number).label)
+            if (solution.precision[part] > 1e12 * own.diagonal().max()).all():
+                continue  # under such a penalty the sandwich keeps no trace of these columns
             noise = _noise_of_scores(sandwich, reach, solution, part, factor)
         unit = np.trace(noise) / np.sum(noise**2)
         rank, total = np.trace(noise) * unit, np.sum((scores @ whitening) ** 2) * unit
@@ -132,7 +134,8 @@ def _score_test(estimate: Estimate, number: int, sandwich: Sandwich | None) -> _
     if own.ndim == 2:
         information = own - explained @ explained.T
         if sandwich is not None:
-            # The scores are `(information + S) b`. The term's own penalty is no part of their noise.
+            # The scores are `(information + S) b`. The term's own penalty is no part of their
+            # noise.
             solution, part = estimate.solution, estimate.design.effects[number].columns
             factor = estimate.model.design_effect(estimate.model.spec_of(number).label)
             reach = (information + np.diag(solution.precision[part])) @ solution.covariance.root[

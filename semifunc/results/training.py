@@ -29,7 +29,8 @@ from semifunc.state import Array, stored
 
 @stored(
     "row statistics",
-    "tests concurvity ssr deviance null_deviance llf parameter_cost variance_ratios linearity baseline",
+    "tests concurvity ssr deviance null_deviance llf parameter_cost variance_ratios linearity "
+    "baseline",
 )
 @dataclass(eq=False)
 class RowStatistics:
@@ -108,7 +109,7 @@ class TrainingRows:
 
     @property
     def precision_weights(self) -> Array:
-        return self.weights / self._scalars.get(SAMPLING, 1.0)
+        return self.weights * self.fit.family.weight_unit / self._scalars.get(SAMPLING, 1.0)
 
     @cached_property
     def groups(self) -> Array | None:
@@ -295,7 +296,7 @@ class Influence:
             max(fit.scale * fit.error_inflation, 1e-300) * rest
         )
         self.resid_studentized = self.resid_studentized_internal = studentized
-        distances = studentized**2 * leverage / rest / fit.edf_total
+        distances = studentized**2 * leverage / rest / max(fit.edf_total, 1e-12)
         tails = special.fdtrc(fit.edf_total, fit.rows - fit.edf_total, distances)
         self.cooks_distance = distances, tails
 

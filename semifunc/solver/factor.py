@@ -107,7 +107,8 @@ class Factor:
 
 
 class Slopes:
-    """A factor's quantities as `Jet`s. Raising column i's log precision moves `u` by `-W[i] u[i]`."""
+    """A factor's quantities as `Jet`s. Raising column i's log precision moves `u`
+    by `-W[i] u[i]`."""
 
     def __init__(self, factor: Factor) -> None:
         self.factor = factor

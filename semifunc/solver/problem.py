@@ -120,7 +120,8 @@ class Problem:
         return Solution(coefficients, edf, precision, Covariance(root))
 
     def inverse_root(self, wanted: Array, precision: Array) -> Array:
-        """`R` with `RRᵀ` the inverse penalised Gram matrix of the `wanted` columns; zero elsewhere."""
+        """`R` with `RRᵀ` the inverse penalised Gram matrix of the `wanted` columns;
+        zero elsewhere."""
         columns = np.flatnonzero(wanted)
         matrix, root = (
             self._normal(columns, precision[columns]),

@@ -15,8 +15,9 @@ _RATIOS = np.exp(np.arange(-30, 12, 0.25))
 def smoothing_uncertainty(solution: Solution, own: slice, scale: float) -> tuple[Array, Array]:
     """Average over the size of the penalty on the columns `own`, under its marginal likelihood.
 
-    Returns the roots, at a scale of one, of the estimate's movement and of the rise in its variance.
-    Unlike a linearisation, this still works for a term that was smoothed to a straight line.
+    Returns the roots, at a scale of one, of the estimate's movement and of the rise in its
+    variance. Unlike a linearisation, this still works for a term that was smoothed to a straight
+    line.
     """
     root, roots = solution.covariance.root, np.sqrt(solution.precision[own])
     whitened = root[own] * roots[:, None]

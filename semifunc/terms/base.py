@@ -200,7 +200,8 @@ class Term(ABC):
     centred: ClassVar[bool] = False
     """Whether it is reported as averaging zero over the training rows."""
     input_options: ClassVar[dict[str, str]] = {}
-    """Options that name further inputs, with their roles. Such a `by=` does not multiply the term."""
+    """Options that name further inputs, with their roles. Such a `by=` does not
+    multiply the term."""
     required: ClassVar[set[str]] = set()
     """Options that tell it from another kind of the same name."""
     is_random: ClassVar[bool] = False
@@ -262,7 +263,8 @@ class Term(ABC):
         return self
 
     def noise(self, block: Block) -> Array | float:
-        """What it adds to the variance of a new response, but not of the mean, at a penalty of one."""
+        """What it adds to the variance of a new response, but not of the mean, at a
+        penalty of one."""
         return 0.0
 
     def omitted(self, block: Block) -> Array | float:

@@ -1,4 +1,5 @@
-"""Surfaces over a curve's axis: `af(x)` is ∫ F(t, X(t)) dt, and `f(x, along=z)` is ∫ X(t) β(t, z) dt."""
+"""Surfaces over a curve's axis: `af(x)` is ∫ F(t, X(t)) dt, and `f(x, along=z)` is
+∫ X(t) β(t, z) dt."""
 
 from __future__ import annotations
 
@@ -86,9 +87,14 @@ class CurveSurface(CurveTerm):
         )
         description = f"tensor, {len(basis.margins[0])} × {len(basis.margins[1])}"
         deriv = spec.get("deriv", 0)
-        return dict(
-            grid=grid, description=description, deriv=deriv, basis=basis, limits=limits, cells=cells
-        )  # noqa: C408
+        return {
+            "grid": grid,
+            "description": description,
+            "deriv": deriv,
+            "basis": basis,
+            "limits": limits,
+            "cells": cells,
+        }
 
     @property
     def n_free(self) -> int:
@@ -116,7 +122,7 @@ class CurveSurface(CurveTerm):
         if deriv:
             raise SemifuncError(f"{self.label} is a surface, and has no deriv=.")
         if at is None:
-            sides = np.linspace(*self.grid.points[[0, -1]], SIDE), np.linspace(*self.limits, SIDE)
+            sides = np.linspace(*self.info().ranges.T, num=SIDE).T  # type: ignore[call-overload]
             points, values = (side.ravel() for side in np.meshgrid(*sides, indexing="ij"))
         elif isinstance(at, pd.DataFrame) and {"t", self.name} <= set(at.columns):
             points, values = self.arguments(at)[0], read_points(at, self.name, self.zone)
@@ -208,7 +214,8 @@ class VaryingCurveTerm(CurveSurface):
             bulk[int(above)] = min(gap[0], bulk[1]) if above else gap[1]
             far = training.sample.index[(values < bulk[0]) | (values > bulk[1])]
             notes = [
-                f"{variable.name} is far from its other values in {show_rows(far)}, and was clipped."
+                f"{variable.name} is far from its other values in {show_rows(far)}, and was "
+                f"clipped."
             ]
         seen, place = np.ones(curves.shape, bool), np.arange(curves.shape[1])
         if spec.get("gaps") == "outside":

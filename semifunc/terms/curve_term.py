@@ -87,7 +87,8 @@ class LinearCurveTerm(CurveTerm):
 
     @abstractmethod
     def omitted_root(self, points: Array) -> Array:
-        """A root of β's prior covariance, at a penalty of one, in directions that have no column."""
+        """A root of β's prior covariance, at a penalty of one, in directions that
+        have no column."""
 
     def raw(self, block: Block) -> Array:
         columns = block[self.inputs[0]] @ self.weights

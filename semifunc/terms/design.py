@@ -120,7 +120,8 @@ class Design:
         return replace(self, effects=effects, eliminated=eliminated)
 
     def with_effect_terms(self, terms: dict[int, Term]) -> Design:
-        """With other terms of the same size in some effects, and only the variables still needed."""
+        """With other terms of the same size in some effects, and only the variables
+        still needed."""
         effects = [replace(e, term=terms.get(n, e.term)) for n, e in enumerate(self.effects)]
         needed = {RESPONSE, SECOND_RESPONSE, STRATA, *self.offsets}
         needed |= {key for product in self.parametric.products for key in product.keys}

@@ -24,7 +24,8 @@ from semifunc.terms import options
 from semifunc.terms.base import Component, Term, TermInfo, TermSpec, Training, show_points
 
 LEAST_NOISE = 1e-4
-"""The variance of the independent noise, over that of the series, at which there is as good as none."""
+"""The variance of the independent noise, over that of the series, at which there is
+as good as none."""
 
 
 def _correlation(name: str, value: Any) -> float:
@@ -81,7 +82,8 @@ class SerialTerm(Term):
     """With `series`, each level, in order."""
     step: float
     alone: Array
-    """Whether a level has one row. Its value is then that row's own error, which predicts nothing."""
+    """Whether a level has one row. Its value is then that row's own error, which
+    predicts nothing."""
     rate: float | None = None
     """`-log(rho)`, once it is fitted."""
 
@@ -177,7 +179,8 @@ class SerialTerm(Term):
 
 
 def _places(keys: list[str], block: Block) -> Array:
-    """Complex numbers sort by their real part and then by their imaginary one: series, then time."""
+    """Complex numbers sort by their real part and then by their imaginary one:
+    series, then time."""
     return (block[keys[1]] if keys[1:] else np.zeros(block[COUNT])) + 1j * block[keys[0]]
 
 

@@ -113,7 +113,8 @@ class Components:
         variance = self.noise * (
             row_products(along, self._solve(missing, along)) + row_squares(noise)
         )
-        # Filling is a regression on the other points, which errs more on curves that it has not seen.
+        # Filling is a regression on the other points, which errs more on curves that it has not
+        # seen.
         used = np.minimum((~missing).sum(axis=1), row_squares(self._loadings).sum())
         return variance * (self.rows + used) / (self.rows - used)
 

@@ -61,7 +61,8 @@ class Detrend(Transform):
 @stored("emsc", "trends reference")
 @dataclass(eq=False)
 class ExtendedScatterCorrection(Transform):
-    """Each curve is fitted as a polynomial plus a multiple of the training mean, and those undone."""
+    """Each curve is fitted as a polynomial plus a multiple of the training mean,
+    and those undone."""
 
     call = "emsc"
 
@@ -144,7 +145,7 @@ class Elementwise(Transform):
     constants: list[float]
 
     @classmethod
-    def called(cls, call: str, curves: Array, grid: Grid, *constants: Any) -> Elementwise:  # type: ignore[override]
+    def called(cls, call: str, curves: Array, grid: Grid, *constants: Any) -> Elementwise:
         name = call.partition(".")[2]
         if len(constants) != _UFUNCS[name].nin - 1 or not all(
             isinstance(c, Real) for c in constants

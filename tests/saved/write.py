@@ -68,6 +68,21 @@ MODELS = {
     ),
 }
 
+MODELS |= {  # from version 2
+    "negbin": ("counts ~ f(x) + te(z, u, rank=4)", {"family": "negbin"}),
+    "t": ("y ~ af(x, rank=4) + s(z, rank=9)", {"family": "t", "select": True}),
+    "beta": ("I(0.02 + 0.96 * share) ~ f(x, along=z, rank=4)", {"family": "beta"}),
+    "tweedie": ("counts ~ f(x, gaps='stretch') + re(few, by=u)", {"family": "tweedie"}),
+    "quantile": ("y ~ f(x, gaps='sparse')", {"family": semifunc.families.Quantile(0.8)}),
+    "ordinal": ("np.minimum(counts, 2) ~ f(x)", {"family": "ordinal", "groups": "many"}),
+    "multinomial": ("np.minimum(counts, 2) ~ f(x) + z", {"family": "multinomial"}),
+    "cox": ("Surv(counts, u > 0.7) ~ f(x) + z + strata(arm)", {}),
+    "cbind": ("cbind(counts, trials) ~ z", {"family": "binomial", "cov_type": "robust"}),
+    "serial": ("y ~ f(x) + ar1(ts, by=arm)", {}),
+    "treated": ("y ~ f(savgol(snv(x), 5)) + f(msc(np.exp(x))) + f(detrend(emsc(x)))", {}),
+    "metric": ("y ~ s(x, z, rank=8)", {}),
+}
+
 
 def rows(count=260):
     """Made from formulas and not from a generator, so that no library's upgrade changes them."""
@@ -114,6 +129,8 @@ def answers(results, new):
         found[label] = band.iloc[:: 1 + len(band) // 6, -4:]
     if any(results.term_info(label).grid_size for label in results.edf.index):
         found["novelty"] = results.novelty(new)
+    if results.family.name == "cox":
+        found["survival"] = pd.concat(results.survival_bands(new, [1, 2]))
     return found
 
 
@@ -130,4 +147,13 @@ if __name__ == "__main__":
         results.save(target / f"{name}.sflm")
         found = answers(results, new_rows())
         stored[name] = {key: np.asarray(value).tolist() for key, value in found.items()}
+    others = {
+        "average": semifunc.average(["y ~ f(x) + u", "y ~ f(x) + s(z, rank=9)"], rows()),
+        "several": semifunc.sflm("y + amount ~ f(x)", rows()),
+    }
+    for name, results in others.items():
+        results.save(target / f"{name}.many")
+        stored[name] = {"mean": results.predict(new_rows()).to_numpy().tolist()}
+    intervals = others["average"].get_prediction(new_rows()).summary_frame()
+    stored["average"]["intervals"] = intervals.to_numpy().tolist()
     (target / "answers.json").write_text(json.dumps(stored))
