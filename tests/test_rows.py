@@ -1,5 +1,8 @@
 """Indexes, missing values, categories, repeated rows and the caller's own objects."""
 
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -250,3 +253,12 @@ def test_whole_levels_that_became_floats(term):
         results.predict(data.assign(subject=data.subject.shift().shift(-1)))[:-1],
         results.fittedvalues[:-1],
     )
+
+
+def test_a_dropped_fit_frees_its_rows_at_once():
+    gc.disable()
+    try:
+        table = weakref.ref(sflm("y ~ f(x) + s(z)", sample())._rows.table)
+        assert table() is None
+    finally:
+        gc.enable()

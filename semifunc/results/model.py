@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -108,7 +109,8 @@ class FittedModel:
             Uncertainty,  # type: ignore[arg-type]
         )
         robustness = max(model.robustness, family.robustness(pearson, df) * (error is None))
-        fitted.pending_uncertainty = partial(find_uncertainty, estimate, fitted, robustness)
+        # A copy, since a cycle of references would keep the data until the next collection.
+        fitted.pending_uncertainty = partial(find_uncertainty, estimate, copy(fitted), robustness)
         if changed and rows.in_memory:
             at = LinearPredictor(fitted.design, estimate.coefficients)
             sums = rows.over(fitted.design, partial(_pearson, at, family, True), columns=False)
