@@ -12,6 +12,7 @@ import pandas as pd
 from semifunc import storage
 from semifunc.data.frames import as_frame
 from semifunc.errors import SemifuncError, checks_keywords
+from semifunc.formula.reader import RESPONSE
 from semifunc.paper.representer import Representer, build_representer
 from semifunc.report.validation import Validation
 from semifunc.results import held_out
@@ -162,4 +163,5 @@ def validate(results: Any, fit: FittedModel, new: Any) -> Validation:
     response, (mean, limits) = held_out.responses(fit, new), held_out.predicted(results, new)
     shown = held_out.labelled(fit.family, response, mean, as_frame(new).index)
     metrics = held_out.measure(fit.family, response, mean, limits)
-    return Validation(results.formula, fit.family, *shown, metrics)
+    levels = fit.design.reader.scalars[RESPONSE].levels
+    return Validation(results.formula, fit.family, *shown, metrics, levels)

@@ -116,8 +116,8 @@ class _Study:
             if self.options.get(name) is not None and self.options[name] is not False
         }
         self.time = None if time is None else align_to_rows(time, self.frame, "time")
-        self.read: dict[str, tuple[Family, Array]] = {}
-        """By formula: the family, and the response as it sees it."""
+        self.read: dict[str, tuple[Family, Array, list[Any]]] = {}
+        """By formula: the family, the response as it sees it, and the response's levels."""
         self.found: list[Array] = []
         """For each formula that reveals groups, each row's; NaN for incomplete rows."""
 
@@ -133,7 +133,8 @@ class _Study:
         if spec.groups is not None and spec.groups.belief > 0.5:
             self.found.append(rows.spread(spec.groups.codes(rows) * 1.0))
         own = {key: rows.encoded(key) for key in rows.values if key.startswith(RESPONSE)}
-        self.read[formula] = spec.family, rows.spread(spec.family.observed(own)[0] * 1.0)
+        response = rows.spread(spec.family.observed(own)[0] * 1.0)
+        self.read[formula] = spec.family, response, rows.reader.scalars[RESPONSE].levels
         return rows.spread(rows.encoded(RESPONSE) * 1.0)
 
     def fit(self, formula: str, rows: Array) -> Any:
@@ -186,7 +187,7 @@ class _Study:
         return [(train, test) for train, test in folds if len(test)]
 
     def run(self, formula: str, folds: Folds, observed: Array) -> Validation:
-        (family, response), parts = self.read[formula], list[Any]()
+        (family, response, levels), parts = self.read[formula], list[Any]()
         with held_warnings() as held:
             for number, (train, test) in enumerate(folds):
                 try:
@@ -212,7 +213,7 @@ class _Study:
             family, response, means if family.outputs else means[:, 0], self.frame.index
         )
         return Validation(
-            formula, family, *shown, metrics, pd.DataFrame(by_fold).reset_index(drop=True)
+            formula, family, *shown, metrics, levels, pd.DataFrame(by_fold).reset_index(drop=True)
         )
 
 

@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from samples import GRID, close, matrix, quietly, rmse, sample, wide, with_curves
+from samples import GRID, close, inside, matrix, quietly, rmse, sample, wide, with_curves
 from scipy.signal import savgol_filter
 from sklearn.base import clone
 
@@ -112,6 +112,15 @@ def test_a_curve_and_a_scalar_interact():
             sflm(f"y ~ {t}", data[:350]).predict(data[350:]) for t in ("s(x, z)", "s(x) + s(z)")
         )
     assert rmse(joint, truth[350:]) < 0.3 * rmse(apart, truth[350:])
+
+
+def test_two_curves_and_two_labels():
+    data = sample(150).assign(u=sample(150, seed=1).x)
+    data["kind"] = np.where(
+        matrix(data).mean(axis=1) > matrix(data, "u").mean(axis=1), "high", "low"
+    )
+    counts = auto("kind ~ x + u + z + g", data[:100]).validate(inside(data[100:])).confusion
+    assert list(counts) == ["high", "low"] and np.trace(counts) >= 45
 
 
 def test_left_out_means_are_those_of_refits():

@@ -69,7 +69,9 @@ class _Inputs:
         kinds = [kind[:-1] + rank + ")" for kind in nonlinear[: 1 if for_classes else None]]
         texts = []
         for kind in [*kinds, *linear[: 1 if for_classes else None]]:
-            for treatment in ("{}", "snv({})"):
+            for treatment in ("{}", "snv({})", "emsc({})")[
+                : 2 + (kind == kinds[0] and not for_classes)
+            ]:
                 terms = [
                     kind.format(
                         x=treatment.format(name),

@@ -47,6 +47,14 @@ class Member:
         results = sflm(formula, frame, **options)
         if not isinstance(results, SFLMResults):
             raise SemifuncError("An average takes one response. Make one for each.")
+        if "rho" in results.shape and "ar1(" not in formula:  # the fit added it
+            serial = next(e.term for e in results._fit.design.effects if e.term.takes == "time")
+            time = results._fit.design.reader.scalars[serial.inputs[0]].name
+            results = sflm(f"{formula} + ar1({time}, rho=0)", frame, **options)
+            results.notes.append(
+                f"The errors are correlated along {time}, so forecasts will err more than is "
+                "expected here. To forecast, use sflm() with ar1()."
+            )
         if results.family.diagnostics in ("survival", "quantile") or "rho" in results.shape:
             raise SemifuncError(
                 "An average needs fits of a mean, without Surv(), Quantile or ar1()."
@@ -141,7 +149,7 @@ def blend(
         {str(name): float(value) for name, value in expected.items()},
         spread,
         noise,
-        notes + fits[int(own.argmax())].notes,
+        list(dict.fromkeys([*notes, *(note for fit in fits for note in fit.notes)])),
         importance(fits, own),
         sharpness,
     )

@@ -25,7 +25,7 @@ def learn_metrics(model: ModelSpec) -> ModelSpec:
 
 
 def _target(model: ModelSpec, spec: TermSpec) -> Target:
-    """From a fit without any term of the same curve."""
+    """From a fit without any term of the same curve, or any that awaits its own metric."""
     training, curves = model.training, model.training.reader.curves
     same = {key for key in curves if curves[key].name == curves[spec.inputs[0]].name}
     others = [
@@ -33,6 +33,7 @@ def _target(model: ModelSpec, spec: TermSpec) -> Target:
         for other in model.terms
         if not same & set(other.inputs) and other.kind.takes != "time"
     ]
+    others = [other for other in others if not other.kind.learns_metric(other)]
     block, latest = training.block, model.latest.with_terms([], may_eliminate=False)
     columns, residuals = np.zeros((training.size, 0)), block[RESPONSE][:, None] * 1.0
     weights = model.family.observed(block)[1]

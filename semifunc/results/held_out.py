@@ -25,6 +25,8 @@ class HeldOut:
     predictions: pd.Series | pd.DataFrame
     observed: pd.Series | pd.DataFrame
     metrics: pd.Series
+    levels: list[Any]
+    """A binomial response's two labels, if it had any."""
     fold_metrics: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
@@ -44,14 +46,13 @@ class HeldOut:
         if chances.ndim == 1:
             if "accuracy" not in self.metrics:
                 return None
-            chances = pd.DataFrame({0.0: 1 - chances, 1.0: chances})
+            chances = pd.DataFrame({0: 1 - chances, 1: chances})
         known = (chances.notna().all(axis=1) & observed.notna()).to_numpy()
         truth = chances.columns.get_indexer(observed[known])
         counts = np.zeros((chances.shape[1],) * 2, int)
         np.add.at(counts, (truth, chances[known].to_numpy().argmax(axis=1)), 1)
-        return pd.DataFrame(
-            counts, chances.columns.rename("observed"), chances.columns.rename("predicted")
-        )
+        labels = pd.Index(self.levels) if self.levels else chances.columns
+        return pd.DataFrame(counts, labels.rename("observed"), labels.rename("predicted"))
 
 
 def responses(fit: FittedModel, new: Any) -> Array:
