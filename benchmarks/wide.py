@@ -72,6 +72,16 @@ CASES = {
     "term s of 4": Case("f(x) + s(z, u, v, weight)"),
     "term s of curve": Case("s(x) + z"),
     "term f and s of curve": Case('f(x, kernel="adaptive") + s(x) + s(z)'),
+    "term te": Case("f(x) + te(z, u)"),
+    "term af": Case("af(x) + s(z)"),
+    "term along": Case("f(x, along=u) + s(z)"),
+    "term treated": Case("f(savgol(snv(x), 7, deriv=1)) + s(z)"),
+    "term slopes": Case("f(x) + s(z) + re(subject, by=v)"),
+    "term ar1": Case("f(x) + s(z) + ar1(subject)"),
+    "groups": Case(options={"groups": "subject"}),
+    "robust": Case(options={"cov_type": "robust"}),
+    "sampling weights": Case(options={"sampling_weights": "weight"}),
+    "select": Case("f(x) + s(z) + s(u)", {"select": True}),
     "term re": Case("f(x) + s(z) + re(subject)", rows=1000 * ROWS_PER_LEVEL),
     **{
         f"term proj {basis}": Case(f'proj(x, basis="{basis}") + s(z)')

@@ -178,3 +178,12 @@ def principal_axes(centred: Array, count: int) -> tuple[Array, Array]:
         reduced = orthonormal(centred)[1]
     _, singular, axes = np.linalg.svd(reduced, full_matrices=False)
     return axes[:count].T, singular[:count]
+
+
+def blurred(columns: Array, width: float) -> Array:
+    """Each column smoothed by a Gaussian, with reflected ends, at a cost that ignores its width."""
+    from scipy import fft, ndimage
+
+    spike = np.eye(1, len(columns))[0]
+    gain = fft.dct(ndimage.gaussian_filter1d(spike, width)) / fft.dct(spike)
+    return fft.idct(fft.dct(columns, axis=0) * gain[:, None], axis=0)

@@ -141,6 +141,7 @@ def blend(
         residuals = robust_ratios((response - mean) / spread.size(signs))
     sizes = np.sqrt(np.mean(errors.reshape(-1, len(named)) ** 2, axis=0))
     fits = [member.results for member in chosen]
+    serial = [note for fit in fits for note in fit.notes if "ar1()" in note]
     found = Blend(
         formula,
         [text for text, keep in zip(named, kept) if keep],
@@ -149,7 +150,7 @@ def blend(
         {str(name): float(value) for name, value in expected.items()},
         spread,
         noise,
-        list(dict.fromkeys([*notes, *(note for fit in fits for note in fit.notes)])),
+        list(dict.fromkeys([*notes, *fits[int(own.argmax())].notes, *serial])),
         importance(fits, own),
         sharpness,
     )

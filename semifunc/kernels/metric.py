@@ -17,7 +17,14 @@ from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError
 from semifunc.kernels.functions import Kernel, Matern, squared_distances
 from semifunc.kernels.landmarks import Coordinates
-from semifunc.linalg import cholesky, principal_axes, row_squares, solve_lower, transpose_times
+from semifunc.linalg import (
+    blurred,
+    cholesky,
+    principal_axes,
+    row_squares,
+    solve_lower,
+    transpose_times,
+)
 from semifunc.state import Array, stored
 
 WHOLE_COMPONENTS = 40
@@ -152,11 +159,9 @@ def _smoothed(columns: Array, grid: Grid, order: int) -> Array:
     """Within each stretch of the grid. It is its own transpose."""
     if not order:
         return columns
-    from scipy.ndimage import gaussian_filter1d
-
     width, smooth = SMOOTHING * order * len(columns), np.empty(columns.shape)
     for first, last in grid.segments:
-        smooth[first : last + 1] = gaussian_filter1d(columns[first : last + 1], width, axis=0)
+        smooth[first : last + 1] = blurred(columns[first : last + 1], width)
     return smooth
 
 

@@ -17,6 +17,7 @@ from semifunc.solver.problem import Problem
 from semifunc.state import Array
 
 LONGEST_STEP = 4.0
+MANY_PENALTIES = 12
 SCAN_STEP = 0.7
 SCAN_REACH = 25.0
 """How far one eigendecomposition stays accurate."""
@@ -136,7 +137,7 @@ def optimise(objective: Objective, start: Array, scan: bool = True) -> Point:
         point = objective.at(np.maximum(objective.upper - 10, objective.lower))
     scanner = _Scanner(objective.problem)
     if scan or point.value == math.inf:
-        point = scanner.sweep(point, 0.0)
+        point = scanner.leap(point) or scanner.sweep(point, 0.0)
     if point.value == math.inf:  # the fixed penalties leave no degrees of freedom
         return Point(objective, objective.upper, None, math.inf, converged=False)
     for _ in range(6):
@@ -154,6 +155,18 @@ class _Scanner:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.scanned_at: dict[int, Array] = {}
+
+    def leap(self, point: Point) -> Point | None:
+        """For many penalties: all moved at once, by scans that share one factorisation."""
+        objective, blocks = point.objective, self.problem.penalties.dense
+        if len(blocks) <= MANY_PENALTIES or point.value == math.inf:
+            return None
+        position = point.position.copy()
+        for block in blocks:
+            if (objective.lower < objective.upper)[block.parameters].all():
+                position[block.parameters] += _scan(point, block)[0]
+        trial = objective.at(np.clip(position, objective.lower, objective.upper))
+        return trial if trial.value < point.value else None
 
     def sweep(self, point: Point, margin: float) -> Point:
         """Move each penalty in turn, the smallest block first, if that gains over `margin`."""

@@ -17,7 +17,7 @@ from semifunc.formula.reader import Block
 from semifunc.kernels.functions import Kernel, Matern, squared_distances
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis
 from semifunc.kernels.metric import Features, MaternAndLinear, Projected, Target, learn_scales
-from semifunc.linalg import Banded, row_squares
+from semifunc.linalg import Banded, blurred, row_squares
 from semifunc.state import Array, stored
 from semifunc.terms import options
 from semifunc.terms.base import Component, Settings, TermFit, TermSpec, Training
@@ -152,12 +152,10 @@ def _pull(placed: Array, landmarks: Array, bandwidth: float) -> Array:
 def _per_length(gradient: Array, grid: Grid) -> Array:
     """From a gradient in each point to one that compares with β. It is taken for smooth bumps,
     since point by point it is mostly noise."""
-    from scipy.ndimage import gaussian_filter1d
-
     both = np.column_stack([grid.weights, gradient])
     for first, last in grid.segments:
         stretch = both[first : last + 1]
-        stretch[:] = gaussian_filter1d(stretch, BUMP_WIDTH * len(both), axis=0)
+        stretch[:] = blurred(stretch, BUMP_WIDTH * len(both))
     return both[:, 1:] / both[:, :1]
 
 
