@@ -69,9 +69,7 @@ class _Inputs:
         kinds = [kind[:-1] + rank + ")" for kind in nonlinear[: 1 if for_classes else None]]
         texts = []
         for kind in [*kinds, *linear[: 1 if for_classes else None]]:
-            for treatment in ("{}", "snv({})", "emsc({})")[
-                : 2 + (kind == kinds[0] and not for_classes)
-            ]:
+            for treatment in ("{}", "snv({})"):
                 terms = [
                     kind.format(
                         x=treatment.format(name),
