@@ -49,6 +49,14 @@ def test_stretched_curves_are_those_resampled_by_hand():
     close(results.predict(cut), sflm("y ~ f(x)", with_curves(data, by_hand, unit)).fittedvalues)
 
 
+def test_stays_of_different_dates_are_stretched_alike():
+    data = sample()
+    dates = [pd.date_range("2020-01-01", periods=21) + pd.Timedelta(days=n) for n in range(120)]
+    dated = with_curves(data, list(matrix(data)), dates)
+    results = sflm('y ~ f(x, gaps="stretch")', dated)
+    close(results.predict(dated), results.predict(data))
+
+
 @pytest.mark.parametrize("layout", ["own grids", "wide"])
 def test_sparse_curves_come_close_to_the_known_covariance(layout, tmp_path):
     rng, grid = np.random.default_rng(0), np.linspace(0, 1, 41)

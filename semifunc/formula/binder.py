@@ -143,7 +143,8 @@ class Binder:
                     name, curves, coverage, options, own_grid, zone
                 )
                 is_wide = not has_column(head, name)
-                if is_wide and "grid" not in options and options.get("gaps") != "stretch":
+                rule = GapRule.kinds[self.reader.curves[key].gaps]
+                if is_wide and "grid" not in options and rule.keeps_axis:
                     self.reader.curves[key].unit = header_unit(head.columns, name)
                 if curves is not spelt:
                     self.reader.curves[key].snaps = len(np.unique(spelt.points)) > len(

@@ -131,6 +131,8 @@ class CurveVariable:
         if self.given_grid is not None and self.had_own_grid:
             return read_curve(frame, self.name, self.given_grid)
         curves = read_curve(frame, self.name)
+        if not GapRule.kinds[self.gaps].keeps_axis:
+            return as_observed(curves, None)
         if not isinstance(curves, SharedCurves) or curves.has_own_grid:
             if not np.array_equal(curves.points, self.grid.points) or curves.zone:
                 curves = as_observed(curves, self.grid.zone)

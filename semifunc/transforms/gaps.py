@@ -31,6 +31,8 @@ class GapRule:
     done: ClassVar[str] = ""
     """What the notes say was done to incomplete curves."""
     takes_any_span: ClassVar[bool] = False
+    keeps_axis: ClassVar[bool] = True
+    """Whether the model's grid is in the units of the curves' own."""
 
     grid: Grid
     sample: Array | None = None
@@ -163,6 +165,7 @@ class Stretch(GapRule):
     """Each curve's observed span is mapped to [0, 1], and its points are joined by lines."""
 
     name = "stretch"
+    keeps_axis = False
     takes_any_span = True
 
     @staticmethod
