@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Integral
 from types import FrameType, ModuleType
 from typing import Any, TypeVar, cast
 
@@ -65,6 +66,11 @@ def held_warnings() -> Iterator[list[str]]:
         _held.reset(token)
 
 
+def warn_once_each(messages: Iterable[str]) -> None:
+    for message in dict.fromkeys(messages):
+        warn(message)
+
+
 def suggest(name: object, choices: Iterable[object]) -> str:
     """A sentence, with a leading space, that names the nearest choice or lists a few."""
     names = list(dict.fromkeys(map(str, choices)))
@@ -81,6 +87,12 @@ def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
     """Raise unless `value` is one of the strings in `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise SemifuncError(f"{name}={value!r} is not valid.{suggest(value, choices)}")
+
+
+def check_whole(name: str, value: object, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise SemifuncError(f"{name} must be a whole number from {low} to {high}, not {value!r}.")
+    return int(value)
 
 
 def checks_keywords(target: Checked) -> Checked:

@@ -14,6 +14,7 @@ from semifunc.fitted import SFLMResults
 from semifunc.fitting.loop import fit_model
 from semifunc.fitting.reading import read_model
 from semifunc.fitting.spec import ModelSpec
+from semifunc.formula.expression import quoted_name
 from semifunc.formula.parse import split_responses
 from semifunc.paper.two_step import fit_two_step
 from semifunc.results.model import FittedModel
@@ -153,11 +154,13 @@ def sflm(
         For several responses, as in `"protein + oil ~ f(x)"`, a `SeveralResults` of them.
     """
     fits = {}
-    for name, text in split_responses(formula).items():
+    for response, text in split_responses(formula).items():
         spec = read_model(
             text, data, family, scale, weights, sampling_weights, groups, missing, variables
         )
-        fits[name] = SFLM(text, spec).fit(
+        fits[response] = SFLM(text, spec).fit(
             method, gamma=gamma, algorithm=algorithm, cov_type=cov_type, select=select
         )
-    return SeveralResults(formula, fits) if len(fits) > 1 else fits[name]
+    if len(fits) == 1:
+        return fits[response]
+    return SeveralResults(formula, {quoted_name(text) or text: fit for text, fit in fits.items()})

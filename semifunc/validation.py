@@ -12,7 +12,7 @@ import pandas as pd
 from semifunc import progress
 from semifunc.data.axis import to_axis
 from semifunc.data.frames import align_to_rows, as_frame, is_dask
-from semifunc.errors import SemifuncError, held_warnings, warn
+from semifunc.errors import SemifuncError, held_warnings, warn_once_each
 from semifunc.families.base import Family
 from semifunc.fitting.reading import read_model
 from semifunc.formula.expression import caller_scope
@@ -200,9 +200,8 @@ class _Study:
                     mean = chances.reindex(columns=family.outputs, fill_value=0.0).to_numpy()
                 parts.append((test, mean, limits))
                 progress.advance("fold")
-        for message in dict.fromkeys(held):
-            if "extrapolations" not in message:  # test rows always reach a little further
-                warn(message)
+        # Test rows always reach a little further.
+        warn_once_each(message for message in held if "extrapolations" not in message)
         parts = [part for part in parts if not np.isnan(part[1]).all()] or parts
         by_fold = [held_out.measure(family, response[test], *rest) for test, *rest in parts]
         test, mean = (np.concatenate([part[n] for part in parts]) for n in (0, 1))

@@ -12,12 +12,12 @@ import pandas as pd
 from semifunc import progress
 from semifunc.averaging.average import Member, blend, in_memory
 from semifunc.averaging.results import AverageResults
+from semifunc.data.far import robust_spread
 from semifunc.data.frames import has_column
 from semifunc.data.layouts import is_curve, read_curve
 from semifunc.data.numbers import show_rows
 from semifunc.errors import SemifuncError, checks_keywords, held_warnings
 from semifunc.families import Family
-from semifunc.families.student import robust_spread
 from semifunc.formula.expression import caller_scope, quoted_name
 from semifunc.terms.specs import parse_formula
 

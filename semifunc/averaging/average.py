@@ -21,7 +21,7 @@ from semifunc.averaging.weights import (
     signs_of,
 )
 from semifunc.data.frames import as_frame, is_dask
-from semifunc.errors import SemifuncError, held_warnings, warn
+from semifunc.errors import SemifuncError, held_warnings, warn_once_each
 from semifunc.fitted import SFLMResults
 from semifunc.fitting.scores import left_out_predictor
 from semifunc.formula.expression import caller_scope
@@ -95,8 +95,7 @@ def average(formulas: Iterable[str], data: Any, **options: Any) -> AverageResult
         for text in texts:
             members[text] = Member.of(text, frame, options)
             progress.advance("member")
-    for message in dict.fromkeys(held):
-        warn(message)
+    warn_once_each(held)
     return blend(f"{members[texts[0]].results.response_name} ~ an average", members, frame, [])
 
 

@@ -13,7 +13,7 @@ from scipy import special
 from semifunc import storage
 from semifunc.averaging.weights import ErrorSpread, sharpened, signs_of
 from semifunc.data.frames import as_frame
-from semifunc.errors import SemifuncError, checks_keywords, held_warnings, warn
+from semifunc.errors import SemifuncError, checks_keywords, held_warnings, warn_once_each
 from semifunc.fitted import SFLMResults, validate
 from semifunc.report.validation import Validation
 from semifunc.results.outliers import outlier_table
@@ -128,8 +128,7 @@ class AverageResults:
                 getattr(self.members[name], method)(new)
                 for name in self.weights.index[self.weights > 0]
             ]
-        for message in dict.fromkeys(held):
-            warn(message)
+        warn_once_each(held)
         return found
 
     def predict(self, new: Any = None) -> Any:

@@ -50,3 +50,9 @@ def cell_limits(curves: Array) -> tuple[float, float] | None:
             edge = (start + end) / 2
             limits = [limits[0], min(limits[1], edge)] if end > middle else [edge, limits[1]]
     return (limits[0], limits[1]) if limits != [-np.inf, np.inf] else None
+
+
+def robust_spread(values: Array) -> float:
+    """The standard deviation of normal values, from their median absolute deviation."""
+    deviations = np.abs(values - np.median(values))
+    return float(1.4826 * np.median(deviations) or 1.2533 * deviations.mean() or 1.0)

@@ -12,9 +12,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 
+from semifunc.data.far import robust_spread
 from semifunc.errors import SemifuncError
 from semifunc.families.base import Expansion, Family, Response
-from semifunc.families.student import robust_spread
 from semifunc.state import Array, stored
 
 WIDE = 4.0

@@ -8,17 +8,12 @@ from typing import Self
 import numpy as np
 from scipy import special
 
+from semifunc.data.far import robust_spread
 from semifunc.families.base import Family, Response
 from semifunc.state import Array, stored
 
 LEAST_DF = 2.05
 """Above 2 the variance is finite."""
-
-
-def robust_spread(values: Array) -> float:
-    """The standard deviation of normal values, from their median absolute deviation."""
-    deviations = np.abs(values - np.median(values))
-    return float(1.4826 * np.median(deviations) or 1.2533 * deviations.mean() or 1.0)
 
 
 @stored("t family")

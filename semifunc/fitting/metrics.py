@@ -41,7 +41,7 @@ def _target(model: ModelSpec, spec: TermSpec) -> Target:
     if others or latest.parametric.names:
         pilot = estimate_model(stand_in(replace(model, terms=others, latest=latest)))
         response, design = pilot.family.observed(block)[0], pilot.design
-        scores, information = pilot.family.derivatives(response, pilot.sample_predictor)
+        scores = pilot.family.derivatives(response, pilot.sample_predictor)[0]
         # Least squares on the scores themselves stays sound where a fit is nearly certain.
         residuals = scores.reshape(training.size, -1)
         free = pilot.problem.free[pilot.problem.free < design.stride]

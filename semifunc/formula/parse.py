@@ -125,7 +125,7 @@ def parse(text: str, call_names: frozenset[str]) -> Formula:
 
 
 def split_responses(text: str) -> dict[str, str]:
-    """A formula for each of `a + b ~ ...`, by the response's name."""
+    """A formula for each of `a + b ~ ...`, by the response's text."""
     left, _, right = text.partition("~") if isinstance(text, str) else ("", "", "")
     if "+" not in left:
         return {"": text}
@@ -133,8 +133,7 @@ def split_responses(text: str) -> dict[str, str]:
     terms = parse(f"_ ~ 0 + {left}", frozenset()).ordinary
     if len(terms) < 2 or any(len(term) != 1 for term in terms):
         return {"": text}
-    names = (re.sub(r"""^Q\((['"])(.*)\1\)$""", r"\2", term[0].text) for term in terms)
-    return {name: f"{term[0].text} ~{right}" for name, term in zip(names, terms)}
+    return {term[0].text: f"{term[0].text} ~{right}" for term in terms}
 
 
 def _check_text(text: str) -> None:

@@ -25,7 +25,7 @@ from semifunc.report.canvas import (
     scatter,
     zero_line,
 )
-from semifunc.results.numbers import Numbers
+from semifunc.results.by_row import ByRow
 from semifunc.state import Array
 
 MARGIN = 0.09
@@ -33,7 +33,7 @@ MARGIN = 0.09
 
 
 def plot_components(
-    results: Numbers,
+    results: ByRow,
     terms: str | Sequence[str] | None,
     axes: Any,
     alpha: float,
@@ -93,7 +93,7 @@ def plot_importance(
 
 @dataclass
 class _Drawing:
-    results: Numbers
+    results: ByRow
     label: str
     alpha: float
     simultaneous: bool

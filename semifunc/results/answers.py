@@ -10,13 +10,13 @@ import pandas as pd
 
 from semifunc.errors import SemifuncError, checks_keywords
 from semifunc.results import hypotheses, questions, survival
+from semifunc.results.by_row import ByRow
 from semifunc.results.hypotheses import WaldTests
-from semifunc.results.numbers import Numbers
 from semifunc.state import Array
 
 
 @checks_keywords
-class Answers(Numbers):
+class Answers(ByRow):
     def contrast(self, new: Any, reference: Any, alpha: float = 0.05) -> pd.DataFrame:
         """The linear predictor of each row of `new`, less that of `reference`.
 

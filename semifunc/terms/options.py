@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from numbers import Integral, Real
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from semifunc.errors import SemifuncError, check_choice
+from semifunc.errors import SemifuncError, check_choice, check_whole
 from semifunc.state import Function
 from semifunc.transforms.gaps import GapRule
 
@@ -40,18 +41,7 @@ def positive(name: str, value: Any) -> float:
 
 
 def whole(low: int, high: int) -> Check:
-    def check(name: str, value: Any) -> int:
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, Integral)
-            or not low <= int(value) <= high
-        ):
-            raise SemifuncError(
-                f"{name} must be a whole number from {low} to {high}, not {value!r}."
-            )
-        return int(value)
-
-    return check
+    return partial(check_whole, low=low, high=high)
 
 
 def one_of(*choices: str) -> Check:

@@ -4,26 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 
 from semifunc.data.grid import Grid
-from semifunc.errors import SemifuncError
+from semifunc.errors import SemifuncError, check_whole
 from semifunc.state import Array, stored
 from semifunc.transforms.treatment import Transform
 
 
-def _whole(name: str, value: Any, low: int, high: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise SemifuncError(f"{name} must be a whole number from {low} to {high}, not {value!r}.")
-    return int(value)
-
-
 def _polynomials(grid: Grid, degree: Any) -> Array:
     """Orthonormal columns."""
-    degree = _whole("degree", degree, 0, min(10, len(grid.points) - 2))
+    degree = check_whole("degree", degree, 0, min(10, len(grid.points) - 2))
     unit = 2 * (grid.points - grid.points[0]) / np.ptp(grid.points) - 1
     return np.linalg.qr(np.polynomial.legendre.legvander(unit, degree))[0]
 
@@ -111,11 +105,13 @@ class SavitzkyGolay(Transform):
     def learn(
         cls, curves: Array, grid: Grid, window: int, order: int = 2, deriv: int = 0
     ) -> SavitzkyGolay:
-        window = _whole("The window, in points,", window, 3, int(np.diff(grid.segments).min()) + 1)
+        window = check_whole(
+            "The window, in points,", window, 3, int(np.diff(grid.segments).min()) + 1
+        )
         if window % 2 == 0:
             raise SemifuncError(f"The window must be odd, such as {window - 1}, to have a middle.")
-        order = _whole("order", order, 0, min(window - 1, 10))
-        return cls(grid, window, order, _whole("deriv", deriv, 0, order))
+        order = check_whole("order", order, 0, min(window - 1, 10))
+        return cls(grid, window, order, check_whole("deriv", deriv, 0, order))
 
     def apply(self, curves: Array) -> Array:
         from scipy.signal import savgol_filter
