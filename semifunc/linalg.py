@@ -6,8 +6,9 @@ cost more than the arithmetic.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -37,6 +38,13 @@ class Banded:
     def scaled(self, factors: Array) -> Banded:
         """Each row times its factor."""
         return Banded(self.first, self.values * factors, self.size)
+
+    def __getitem__(self, rows: Array) -> Banded:
+        return Banded(self.first[rows], self.values[:, rows], self.size)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.first), self.size
 
     def toarray(self) -> Array:
         matrix = np.zeros((len(self.first), self.size))
@@ -81,19 +89,66 @@ class Banded:
         return bands
 
 
-Piece = Array | Banded
+@dataclass(eq=False)
+class Partial:
+    """A matrix that is zero but on the ascending `rows`, which are one level of `factor`."""
+
+    rows: Array
+    piece: Array | Banded
+    count: int
+    factor: tuple[str, int]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.count, self.piece.shape[1]
+
+    def __matmul__(self, other: Array) -> Array:
+        return self._spread(self.piece @ other)
+
+    def scaled(self, factors: Array) -> Partial:
+        return replace(self, piece=scale_rows(self.piece, factors[self.rows]))
+
+    def toarray(self) -> Array:
+        return self._spread(dense(self.piece))
+
+    def _spread(self, values: Array) -> Array:
+        whole = np.zeros((self.count, *values.shape[1:]))
+        whole[self.rows] = values
+        return whole
 
 
-def scale_rows(piece: Piece, factors: Array) -> Piece:
-    return piece.scaled(factors) if isinstance(piece, Banded) else piece * factors[:, None]
+Piece = Array | Banded | Partial
+
+
+def scale_rows(piece: Any, factors: Array) -> Any:
+    return piece * factors[:, None] if isinstance(piece, np.ndarray) else piece.scaled(factors)
 
 
 def dense(piece: Piece) -> Array:
-    return piece.toarray() if isinstance(piece, Banded) else piece
+    return piece if isinstance(piece, np.ndarray) else piece.toarray()
 
 
-def transpose_times(piece: Piece, other: Array) -> Array:
-    return (piece.matrix if isinstance(piece, Banded) else piece).T @ other
+def transpose_times(piece: Any, other: Any) -> Array:
+    """`piece.T @ other`, for two that are dense or banded."""
+    left, right = (each.matrix if isinstance(each, Banded) else each for each in (piece, other))
+    product = left.T @ right
+    return product if isinstance(product, np.ndarray) else product.toarray()
+
+
+def overlap(left: Piece, right: Piece) -> tuple[Any, Any, Any] | None:
+    """The rows in which neither is zero, and both on those rows. None if there are none."""
+    if isinstance(left, Partial) and isinstance(right, Partial):
+        if left.factor == right.factor:
+            return left.rows, left.piece, right.piece
+        if left.factor[0] == right.factor[0]:
+            return None
+        rows, own, other = np.intersect1d(left.rows, right.rows, True, True)
+        return rows, left.piece[own], right.piece[other]
+    if isinstance(left, Partial):
+        return left.rows, left.piece, right[left.rows]  # type: ignore[index]
+    if isinstance(right, Partial):
+        return right.rows, left[right.rows], right.piece
+    return slice(None), left, right
 
 
 def row_products(left: Array, right: Array) -> Array:
@@ -104,9 +159,9 @@ def row_squares(matrix: Array) -> Array:
     return row_products(matrix, matrix)
 
 
-def cholesky(matrix: Array) -> Array:
+def cholesky(matrix: Array, overwrite: bool = False) -> Array:
     """The lower factor. Raises `LinAlgError` unless the matrix is positive definite."""
-    factor, info = lapack.dpotrf(matrix, lower=1)
+    factor, info = lapack.dpotrf(matrix, lower=1, overwrite_a=overwrite)
     if info or not np.isfinite(factor.trace()):  # OpenBLAS lets NaN through
         raise np.linalg.LinAlgError("not positive definite")
     return factor
@@ -119,8 +174,10 @@ def checked(values: Array, info: int) -> Array:
     return values
 
 
-def invert_lower(factor: Array) -> Array:
-    return checked(*lapack.dtrtri(factor, lower=1)) if len(factor) else factor
+def invert_lower(factor: Array, overwrite: bool = False) -> Array:
+    return (
+        checked(*lapack.dtrtri(factor, lower=1, overwrite_c=overwrite)) if len(factor) else factor
+    )
 
 
 def solve_lower(factor: Array, right: Array) -> Array:

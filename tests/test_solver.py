@@ -1,6 +1,6 @@
 """The solver by itself: derivatives against differences, and each problem against the dense one."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
@@ -10,7 +10,9 @@ from scipy import optimize, special
 
 from semifunc import linalg, sflm
 from semifunc.fitting.compress import dense_columns
+from semifunc.solver.arrow import ArrowProblem
 from semifunc.solver.criteria import GCV, REML
+from semifunc.solver.crossed import CrossedProblem
 from semifunc.solver.levels import LevelProblem
 from semifunc.solver.optimise import Objective, optimise
 from semifunc.solver.penalty import LogLinear, Penalties, Penalty, SumOfPenalties, ridge
@@ -19,6 +21,7 @@ from semifunc.solver.rows import RowProblem
 
 ROWS, WIDTH, LEVELS = 60, 14, 12
 CRITERIA = [REML(), GCV(1.4)]
+EXACT = ["dense", "arrow"]  # without levels, and with analytic Hessians
 
 
 class Chain(Penalty):
@@ -44,11 +47,26 @@ def draw(kind, scale=None, seed=0):
     """A problem with a ridge, a sum of two penalties and perhaps levels; and its rows."""
     rng = np.random.default_rng(seed)
     columns = rng.normal(size=(ROWS, WIDTH)) / np.arange(1, WIDTH + 1) ** 0.5
-    levels = np.eye(LEVELS)[np.arange(ROWS) ** 2 % 23 % LEVELS] * (kind != "dense")
+    levels = np.eye(LEVELS)[np.arange(ROWS) ** 2 % 23 % LEVELS] * (kind not in EXACT)
     response = columns @ rng.normal(size=WIDTH) + levels @ rng.normal(size=LEVELS)
     rows = np.column_stack([columns, 0.05 * rng.normal(size=ROWS), rng.normal(response)])
     placed = [(ridge(5), slice(2, 7)), (SumOfPenalties(rng.uniform(size=(7, 2))), slice(7, 14))]
     common = ROWS, scale, np.ones(WIDTH, bool), np.zeros(WIDTH)
+    if kind == "arrow":  # two parts of unequal size, one with a free column, and a border
+        parts, placed = [np.r_[1:5], np.r_[7:14]], [(ridge(3), slice(2, 5)), *placed[1:]]
+        rows[::2, parts[0]] = rows[1::2, parts[1]] = 0.0
+        penalties = Penalties([*placed, (ridge(2), slice(5, 7))], WIDTH)
+        return ArrowProblem(rows.T @ rows, penalties, *common, parts=parts), rows, levels[:, :0]
+    if kind in ("crossed", "nested"):
+        second = rng.integers(5, size=ROWS) if kind == "crossed" else levels.argmax(axis=1) % 5
+        rows[:, 2:7] = np.eye(5)[second]
+        rows[:, -1] += rng.normal(size=5)[second]
+        penalties = Penalties([*placed, (ridge(LEVELS), slice(WIDTH, WIDTH + LEVELS))], WIDTH)
+        own = {"weights": levels.sum(axis=0), "sums": levels.T @ rows}
+        problem = CrossedProblem(
+            rows.T @ rows, penalties, *common, **own, crossed=penalties.blocks[:1]
+        )
+        return problem, rows, levels
     if kind == "dense":
         return Problem(rows.T @ rows, Penalties(placed, WIDTH), *common), rows, levels[:, :0]
     own = ridge(LEVELS) if kind == "levels" else Chain()
@@ -66,13 +84,13 @@ def differences(function, position, step=1e-4):
     return np.array([(function(position + h) - function(position - h)) / (2 * step) for h in steps])
 
 
-@pytest.mark.parametrize("kind", ["dense", "levels", "series"])
+@pytest.mark.parametrize("kind", [*EXACT, "levels", "series", "crossed", "nested"])
 def test_quantities_and_solution_against_plain_algebra(kind):
     problem, rows, levels = draw(kind)
     position = np.linspace(-1, 1, problem.penalties.count)
     design = np.hstack([rows[:, :WIDTH], levels])
     penalty = np.diag(np.append(problem.precision(position), np.zeros(levels.shape[1])))
-    if kind != "dense":
+    if kind not in EXACT:
         last = problem.penalties.blocks[-1]
         penalty[WIDTH:, WIDTH:] = full_matrix(*last.penalty.bands(position[last.parameters])[:2])
     inverse = np.linalg.inv(design.T @ design + penalty)
@@ -91,7 +109,7 @@ def test_quantities_and_solution_against_plain_algebra(kind):
     root = solution.covariance.whole_root()
     rest = inverse - root @ root.T
     assert_allclose(rest[:WIDTH], 0, atol=1e-10)
-    if kind != "dense":
+    if kind not in EXACT:
         assert_allclose(solution.covariance.levels[0], np.diag(rest)[WIDTH:])
         assert_allclose(solution.covariance.levels[1, :-1], np.diag(rest, 1)[WIDTH:], atol=1e-12)
 
@@ -99,20 +117,20 @@ def test_quantities_and_solution_against_plain_algebra(kind):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("scale", [None, 0.7])
 @pytest.mark.parametrize("criterion", CRITERIA, ids=repr)
-@pytest.mark.parametrize("kind", ["dense", "levels", "series"])
+@pytest.mark.parametrize("kind", [*EXACT, "levels", "series"])
 def test_derivatives_against_differences(kind, criterion, scale, seed):
     problem = draw(kind, scale, seed)[0]
     objective = free_objective(problem, criterion, problem.penalties.count)
     position = np.random.default_rng(seed).normal(size=problem.penalties.count)
     gradient, hessian = objective.at(position).derivatives()
     slopes = lambda place: differences(lambda p: objective.at(p).value, place)  # noqa: E731
-    tolerance = 1e-5 if kind == "dense" else 2e-2
+    tolerance = 1e-5 if kind in EXACT else 2e-2
     assert_allclose(gradient, slopes(position), atol=tolerance / 20)
     assert_allclose(hessian, differences(slopes, position, 1e-2), atol=max(tolerance, 2e-4))
 
 
 @pytest.mark.parametrize("criterion", CRITERIA, ids=repr)
-@pytest.mark.parametrize("kind", ["dense", "series"])
+@pytest.mark.parametrize("kind", [*EXACT, "series"])
 def test_scan_against_refactoring(kind, criterion):
     problem = draw(kind)[0]
     objective = free_objective(problem, criterion, problem.penalties.count)
@@ -138,8 +156,22 @@ def test_row_form_against_the_dense_one(scale):
     assert np.linalg.eigvalsh(hessian).min() > 0
 
 
+@pytest.mark.parametrize("scale", [None, 0.7])
+@pytest.mark.parametrize("kind", ["crossed", "nested"])
+def test_crossed_levels_have_the_gradient_and_the_optimum_of_dense_ones(kind, scale):
+    problem = draw(kind, scale)[0]
+    plain = LevelProblem(**{f.name: getattr(problem, f.name) for f in fields(LevelProblem)})
+    objective, position = free_objective(problem, REML(), 4), np.array([0.4, -1, 1, -0.3])
+    gradient, hessian = objective.at(position).derivatives()
+    assert_allclose(gradient, differences(lambda p: objective.at(p).value, position), atol=1e-3)
+    assert_allclose(problem.dense(position).gram, plain.dense(position).gram, atol=1e-10)
+    lower, start, upper = problem.limits()
+    found = [optimise(Objective(each, REML(), lower, upper), start) for each in (problem, plain)]
+    assert found[0].converged and found[0].value < found[1].value + 1e-2
+
+
 @pytest.mark.parametrize("criterion", CRITERIA, ids=repr)
-@pytest.mark.parametrize("kind", ["dense", "levels", "series"])
+@pytest.mark.parametrize("kind", [*EXACT, "levels", "series"])
 def test_search_is_no_worse_than_a_general_optimiser(kind, criterion):
     problem = draw(kind)[0]
     lower, start, upper = problem.limits()

@@ -14,8 +14,9 @@ import numpy as np
 
 from semifunc.families.base import Expansion, Family
 from semifunc.fitting.passes import LinearPredictor, Observations, RowVariance, Sums
+from semifunc.fitting.products import CrossProducts
 from semifunc.formula.reader import COUNT, Block
-from semifunc.linalg import Banded, Piece, dense
+from semifunc.linalg import Piece, dense
 from semifunc.solver.factor import DRIFT, RESPONSE
 from semifunc.state import Array
 from semifunc.terms.design import Design
@@ -181,68 +182,3 @@ def dense_columns(design: Design, pieces: list[Piece]) -> Array:
     effects = design.ordered[0][: -1 if design.eliminated is not None else None]
     own = [effect.term.project(dense(piece).T).T for effect, piece in zip(effects, pieces[1:])]
     return np.hstack([dense(pieces[0]), *own])
-
-
-@dataclass
-class CrossProducts:
-    """`XᵀWX` for pieces side by side, each pair kept in the form that is cheapest to add."""
-
-    layout: list[tuple[bool, int]]
-    """Whether each piece is banded, and its width."""
-    parts: Sums
-    """By the pieces' numbers; -1 stands for all the dense pieces together."""
-
-    @classmethod
-    def of(cls, pieces: list[Piece], extra: Array, weights: Array | None) -> CrossProducts:
-        pieces = [*pieces, extra]
-        together = np.concatenate([p for p in pieces if not isinstance(p, Banded)], axis=1)
-        banded = {n: piece for n, piece in enumerate(pieces) if isinstance(piece, Banded)}
-        if weights is not None:
-            roots = np.sqrt(weights)
-            together *= roots[:, None]
-            banded = {number: piece.scaled(roots) for number, piece in banded.items()}
-        parts = Sums({(-1, -1): together.T @ together})
-        for number, piece in banded.items():
-            parts[number, -1] = piece.transposed @ together
-            parts[number, number] = piece.gram_bands()
-            for earlier in filter(number.__gt__, banded):
-                parts[number, earlier] = (piece.transposed @ banded[earlier].transposed.T).toarray()
-        layout = [(True, p.size) if isinstance(p, Banded) else (False, p.shape[1]) for p in pieces]
-        return cls(layout, parts)
-
-    def __add__(self, other: CrossProducts) -> CrossProducts:
-        return CrossProducts(self.layout, self.parts + other.parts)
-
-    def assemble(self, design: Design) -> tuple[Array, Array | None, Array | None]:
-        """The terms' own Gram matrix without the eliminated levels; their diagonal; their rows."""
-        apart = None if design.eliminated is None else len(self.layout) - 2
-        places: dict[int, list[int]] = {-1: []}
-        ends = [0]
-        for number, (is_banded, width) in enumerate(self.layout):
-            if number != apart:
-                ends.append(ends[-1] + width)
-                places.setdefault(number if is_banded else -1, []).extend(range(*ends[-2:]))
-        index = {number: np.array(place) for number, place in places.items()}
-        gram = np.zeros((ends[-1], ends[-1]))
-        rows = np.zeros((0 if apart is None else self.layout[apart][1], ends[-1]))
-        for (left, right), part in self.parts.items():
-            if left == apart:
-                if right != left:
-                    rows[:, index[right]] = part
-            elif left == right >= 0:
-                for offset, band in enumerate(part):
-                    lower, upper = index[left][offset:], index[left][: len(band) - offset]
-                    gram[lower, upper] = gram[upper, lower] = band[: len(lower)]
-            else:
-                gram[index[left][:, None], index[right]] = part
-                gram[index[right][:, None], index[left]] = part.T
-
-        def project(raw: Array) -> Array:
-            runs = zip(design.ordered[0], ends[1:-2], ends[2:])
-            own = [effect.term.project(raw[start:stop]) for effect, start, stop in runs]
-            return np.concatenate([raw[: ends[1]], *own, raw[ends[-2] :]])
-
-        gram = project(project(gram).T)
-        if apart is None:
-            return gram, None, None
-        return gram, self.parts[apart, apart][0], project(rows.T).T

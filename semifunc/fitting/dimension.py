@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from semifunc.errors import warn
-from semifunc.fitting.compress import CrossProducts
 from semifunc.fitting.estimate import choose_smoothing, compress, pose
 from semifunc.fitting.passes import Sums
+from semifunc.fitting.products import CrossProducts
 from semifunc.fitting.reweighting import estimate_model
 from semifunc.fitting.spec import ModelSpec
 from semifunc.formula.reader import COUNT, Block

@@ -12,7 +12,9 @@ from semifunc.families.base import Family
 from semifunc.fitting.compress import Compressed, Compressor
 from semifunc.fitting.passes import LinearPredictor, RowVariance
 from semifunc.fitting.spec import ModelSpec
+from semifunc.solver.arrow import ArrowProblem
 from semifunc.solver.criteria import REML, Criterion
+from semifunc.solver.crossed import CrossedProblem
 from semifunc.solver.factor import RESPONSE
 from semifunc.solver.levels import LevelProblem
 from semifunc.solver.optimise import Objective, optimise
@@ -20,11 +22,13 @@ from semifunc.solver.penalty import ONE_DF_TO_NONE, Penalties, PenaltyBlock
 from semifunc.solver.penalty import ridge as plain_ridge
 from semifunc.solver.problem import Problem, Solution, find_aliases
 from semifunc.state import Array
-from semifunc.terms.design import Design, Effect
+from semifunc.terms.design import MOST_DENSE_LEVELS, Design, Effect
 
 WEAK_PRIOR_SPREAD = 2.5
 """Under separation, the prior standard deviation of a standardised free column's coefficient."""
 LOCAL_REACH = 3.0
+LEAST_ARROW = 250
+"""With fewer columns a dense factorisation is the quicker one."""
 
 
 @dataclass
@@ -83,6 +87,11 @@ class Estimate:
         response, weights = self.family.observed(self.model.training.block)
         scores = self.family.derivatives(response, self.sample_predictor)[0]
         return (scores.T * (1.0 if weights is None else weights)).T.reshape(len(response), -1)
+
+    @property
+    def posterior(self) -> Solution:
+        """The minimiser of the penalised loss, about which the covariance is taken."""
+        return self.solution
 
     def blocks_of(self, effect: int) -> list[PenaltyBlock]:
         blocks = self.problem.penalties.blocks
@@ -185,9 +194,33 @@ def pose(
         gram[RESPONSE, RESPONSE] += misfit - compressed.loss
     common = gram, penalties, count, scale, active, ridge
     weights, sums = compressed.level_weights, compressed.level_sums
-    if weights is None or sums is None:
-        return Problem(*common), owners, aliases
-    return LevelProblem(*common, weights=weights, sums=sums), owners, aliases
+    if weights is not None and sums is not None:
+        *others, last = (
+            block
+            for block, owner in zip(penalties.blocks, owners)
+            if design.effects[owner].term.urge_to_eliminate > MOST_DENSE_LEVELS
+        )
+        if others and not last.penalty.is_error:
+            return (
+                CrossedProblem(*common, weights=weights, sums=sums, crossed=others),
+                owners,
+                aliases,
+            )
+        return LevelProblem(*common, weights=weights, sums=sums), owners, aliases
+    parts = _parts(design) if family.is_rowwise and design.dense_width > LEAST_ARROW else []
+    return ArrowProblem(*common, parts=parts) if parts else Problem(*common), owners, aliases
+
+
+def _parts(design: Design) -> list[Array]:
+    """The columns of each level of a `by` factor, if those are most of the design."""
+    factors: dict[str | None, dict[int, list[int]]] = {}
+    for effect in (effect for effect in design.effects if effect.level is not None):
+        own = factors.setdefault(effect.by, {}).setdefault(effect.level or 0, [])
+        own += range(effect.start, effect.columns.stop)
+    for levels in factors.values():
+        if len(levels) > 3 and sum(map(len, levels.values())) > 0.7 * design.dense_width:
+            return [np.sort(columns) for columns in levels.values()]
+    return []
 
 
 def _by_priority(design: Design, free: Array) -> Array:

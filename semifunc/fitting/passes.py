@@ -12,7 +12,7 @@ import numpy as np
 from semifunc import progress
 from semifunc.formula.reader import Block, Rows
 from semifunc.formula.tables import Table, add_all
-from semifunc.linalg import Banded, Piece, row_products
+from semifunc.linalg import Banded, Piece, overlap, row_products
 from semifunc.solver.problem import Covariance
 from semifunc.state import Array
 from semifunc.terms.base import Training
@@ -124,14 +124,16 @@ class RowVariance:
         return cls(parts, parts, covariance.levels)
 
     def __call__(self, pieces: list[Piece]) -> Array:
-        total: Any = 0.0
-        for first, piece in enumerate(pieces):
-            for second in range(first):
-                total += 2 * _form(piece, self._block(first, second), pieces[second])
-            if isinstance(piece, Banded):
-                total += piece.quadratic_form(self._bands(first, len(piece.values)))
+        total = np.zeros(pieces[0].shape[0])
+        for first, second in zip(*np.tril_indices(len(pieces))):
+            if (shared := overlap(pieces[first], pieces[second])) is None:
+                continue
+            rows, left, right = shared
+            if first == second and isinstance(left, Banded):
+                total[rows] += left.quadratic_form(self._bands(first, len(left.values)))
             else:
-                total += _form(piece, self._block(first, first), piece)
+                form = _form(left, self._block(first, second), right)
+                total[rows] += form if first == second else 2 * form
         if self.levels is not None and isinstance(pieces[-1], Banded):
             total += pieces[-1].quadratic_form(self.levels)
         return np.maximum(total, 0.0)
@@ -149,7 +151,7 @@ class RowVariance:
         return self._blocks[number, number]
 
 
-def _form(left: Piece, matrix: Array, right: Piece) -> Array:
+def _form(left: Array | Banded, matrix: Array, right: Array | Banded) -> Array:
     if not isinstance(right, Banded):
         return row_products(left @ matrix, right)
     if not isinstance(left, Banded):

@@ -19,7 +19,7 @@ from semifunc.fitting.spec import ModelSpec
 from semifunc.solver.criteria import Jet
 from semifunc.solver.factor import DRIFT, RESPONSE
 from semifunc.solver.optimise import Objective, newton
-from semifunc.solver.problem import Problem
+from semifunc.solver.problem import Problem, Solution
 from semifunc.state import Array
 
 
@@ -29,6 +29,10 @@ class TwoStepEstimate(Estimate):
 
     hat: Array
     """The coefficients are `hat @ Xᵀy`."""
+
+    @property
+    def posterior(self) -> Solution:
+        return self.problem.solve(self.smoothing.position)
 
     def leverage_form(self, predictor: int = 0) -> RowVariance:
         expand = self.design.expand

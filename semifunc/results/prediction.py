@@ -167,8 +167,7 @@ def unmodelled_variance(fit: FittedModel, block: Block, predictor: int = 0) -> A
     variances = filling_variance(fit.design, fit.coefficients, block, predictor)
     for effect, found in zip(fit.design.effects, fit.estimates):
         if effect.predictor == predictor:
-            omitted = effect.term.omitted(block) * effect.multiplier(block) ** 2
-            variances += omitted * found.prior_variance * fit.scale
+            variances += effect.omitted(block) * found.prior_variance * fit.scale
     return variances
 
 

@@ -15,7 +15,7 @@ from semifunc.linalg import row_squares
 from semifunc.solver.problem import Covariance
 from semifunc.solver.uncertainty import smoothing_uncertainty
 from semifunc.state import Array, stored
-from semifunc.terms.design import Design, Effect
+from semifunc.terms.design import MOST_DENSE_LEVELS, Design, Effect
 from semifunc.transforms.treatment import Treatment
 
 INFINITE_DF = 1e12
@@ -72,7 +72,7 @@ def _sandwich(estimate: Estimate, scale: float, share: float) -> tuple[Sandwich,
 
 
 def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncertainty:
-    model, solution, scale = estimate.model, estimate.solution, fit.scale
+    model, solution, scale = estimate.model, estimate.posterior, fit.scale
     root, sandwich, noise = solution.covariance.root, None, scale
     df = INFINITE_DF if fit.scale_is_known else max(fit.rows - fit.edf_total, 0.5)
     if robustness:
@@ -84,7 +84,8 @@ def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncerta
             noise += model.groups.share * (squares - noise)
     moved, rougher = [root], [root[:, :0]]
     for block, owner in zip(estimate.problem.penalties.dense, estimate.owners):
-        if estimate.smoothing.searched[block.parameters].any() and scale > 0:
+        is_sure = estimate.design.effects[owner].term.urge_to_eliminate > MOST_DENSE_LEVELS
+        if estimate.smoothing.searched[block.parameters].any() and scale > 0 and not is_sure:
             factor = model.design_effect(model.spec_of(owner).label)
             movement, rise = smoothing_uncertainty(solution, block.columns, scale * factor)
             moved.append(movement * np.sqrt(factor))
@@ -118,7 +119,7 @@ def filling_variance(
         values, incomplete = block[observed_key(keys[0])]
         effects = [e for e in design.ordered[predictor] if set(keys) & set(e.term.inputs)]
         names = {name for effect in effects for name in [*effect.term.inputs, effect.by] if name}
-        rows = {name: block[name][incomplete] for name in names}
+        rows = {name: block[name][incomplete] for name in names} | {COUNT: incomplete.sum()}
         value = partial(
             _value, {key: design.treatments[key] for key in keys}, effects, rows, coefficients
         )

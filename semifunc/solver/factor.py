@@ -34,12 +34,12 @@ class Reduced:
     level_penalty: Array | None
     """The penalty on eliminated levels, as a quadratic form in the coefficients, 0 and -1."""
     floor: float
-    """The least sum of squares that rounding allows, or -inf if it may be negative."""
 
 
 class Factor:
     def __init__(self, reduced: Reduced, penalties: Penalties, position: Array) -> None:
         self.reduced, self.penalties, self.position = reduced, penalties, position
+        self.floor = reduced.floor
         logs, self.jacobian = penalties.log_precision(position)
         self.spreads = spreads = np.exp(-0.5 * logs)
         gram = reduced.gram
@@ -69,7 +69,7 @@ class Factor:
         self.log_determinant += 2 * np.log(factor.diagonal()).sum()
 
     def _floored(self, squares: Any) -> Any:
-        return np.maximum(squares, self.reduced.floor)
+        return np.maximum(squares, self.floor)
 
     @cached_property
     def inverse(self) -> Array:
@@ -85,6 +85,15 @@ class Factor:
             sampling -= inverse @ self.level_penalty @ inverse
         return sampling
 
+    @cached_property
+    def pulled(self) -> Array:
+        """`W` times the pull, and times the drift."""
+        return np.array([self.pull, self.drift]) @ self.inverse
+
+    def entrywise(self, first: Array, second: Array) -> Array:
+        """The product of two matrices entry by entry, between the Jacobian and its transpose."""
+        return self.jacobian.T @ (first * second) @ self.jacobian
+
     def jets(self) -> Slopes:
         return Slopes(self)
 
@@ -96,7 +105,7 @@ class Factor:
         scores = self.whitened[own] @ vectors
         moves = update * scores[:, None]
         sampling = vectors.T @ self.sampling[own, own] @ vectors
-        pull, drift = np.array([self.pull, self.drift]) @ self.inverse[:, own] @ vectors
+        pull, drift = self.pulled[:, own] @ vectors
         rss = self.rss + 2 * pull @ moves + np.sum(moves * (sampling @ moves), axis=0)
         return SimpleNamespace(
             rss=self._floored(rss),
@@ -107,8 +116,7 @@ class Factor:
 
 
 class Slopes:
-    """A factor's quantities as `Jet`s. Raising column i's log precision moves `u`
-    by `-W[i] u[i]`."""
+    """A factor's quantities as `Jet`s. Column i's log precision moves `u` by `-W[i] u[i]`."""
 
     def __init__(self, factor: Factor) -> None:
         self.factor = factor
@@ -123,9 +131,8 @@ class Slopes:
             hessian += factor.penalties.curvature(factor.position, slopes)
         return Jet(value, slopes @ jacobian, hessian)
 
-    def _linear(self, weights: Array) -> tuple[Array, Array]:
-        """The slopes and the coupling of `weights @ u`."""
-        solved = self.factor.inverse @ weights
+    def _linear(self, solved: Array) -> tuple[Array, Array]:
+        """The slopes and the coupling of `weights @ u`, given `W @ weights`."""
         mixed = (self.factor.jacobian.T * solved) @ self.moves
         return -solved * self.factor.whitened, mixed + mixed.T
 
@@ -136,21 +143,21 @@ class Slopes:
 
     @cached_property
     def rss(self) -> Jet:
-        slopes, coupling = self._linear(-2 * self.factor.pull)
-        coupling += 2 * self.pushes.T @ self.factor.sampling @ self.pushes
+        slopes, coupling = self._linear(-2 * self.factor.pulled[0])
+        coupling += 2 * self.pushes.T @ (self.factor.sampling @ self.pushes)
         return self._jet(self.factor.rss, slopes, coupling)
 
     @cached_property
     def edf(self) -> Jet:
-        factor, jacobian = self.factor, self.factor.jacobian
-        coupling = 2 * jacobian.T @ (factor.inverse * factor.sampling) @ jacobian
+        factor = self.factor
+        coupling = 2 * factor.entrywise(factor.inverse, factor.sampling)
         return self._jet(factor.edf, -factor.sampling.diagonal(), coupling)
 
     @cached_property
     def log_determinant(self) -> Jet:
         factor, jacobian = self.factor, self.factor.jacobian
-        slopes, coupling = self._linear(factor.drift)
-        coupling -= jacobian.T @ factor.inverse**2 @ jacobian
+        slopes, coupling = self._linear(factor.pulled[1])
+        coupling -= factor.entrywise(factor.inverse, factor.inverse)
         # The -1 is from log |S|, which has no term on the Hessian's diagonal.
         jet = self._jet(factor.log_determinant, slopes + factor.inverse.diagonal() - 1, coupling)
         jet.hessian += jacobian.T @ jacobian

@@ -106,8 +106,8 @@ class LevelProblem(Problem):
         return slopes.T @ elimination.penalise(slopes)
 
     def _eliminate(self, position: Array) -> Elimination:
-        penalty = self.penalties.blocks[-1].penalty
-        return Elimination(self.weights, penalty.bands(position[self.differenced]))
+        block = self.penalties.blocks[-1]
+        return Elimination(self.weights, block.penalty.bands(position[block.parameters]))
 
     def _less(self, explained: Array | float) -> Problem:
         own: Any = {field.name: getattr(self, field.name) for field in fields(Problem)}

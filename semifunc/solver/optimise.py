@@ -158,7 +158,8 @@ class _Scanner:
 
     def leap(self, point: Point) -> Point | None:
         """For many penalties: all moved at once, by scans that share one factorisation."""
-        objective, blocks = point.objective, self.problem.penalties.dense
+        objective, differenced = point.objective, self.problem.differenced
+        blocks = [block for block in self.problem.scanned if block.parameters != differenced]
         if len(blocks) <= MANY_PENALTIES or point.value == math.inf:
             return None
         position = point.position.copy()
@@ -170,7 +171,7 @@ class _Scanner:
 
     def sweep(self, point: Point, margin: float) -> Point:
         """Move each penalty in turn, the smallest block first, if that gains over `margin`."""
-        objective, blocks = point.objective, self.problem.penalties.blocks
+        objective, blocks = point.objective, self.problem.scanned
         for block in sorted(blocks, key=lambda block: block.columns.stop - block.columns.start):
             own, first = block.parameters, block.parameters.start
             if objective.lower[first] == objective.upper[first] or self._holds(point, own):

@@ -102,13 +102,14 @@ class Penalties:
     """All of a problem's penalties. Their parameters, end to end, are called a position."""
 
     def __init__(self, placed: list[tuple[Penalty, slice]], width: int) -> None:
-        """A penalty on columns past `width` is that of a problem's levels, and comes last."""
+        """A penalty on columns past `width` is that of a problem's levels."""
         self.blocks, self.count, penalised = [], 0, 0
         for penalty, columns in placed:
             parameters = slice(self.count, self.count + penalty.count)
             among = slice(penalised, penalised + columns.stop - columns.start)
             self.blocks.append(PenaltyBlock(penalty, columns, parameters, among))
-            self.count, penalised = parameters.stop, among.stop
+            self.count = parameters.stop
+            penalised = among.stop if columns.start < width else penalised
         self.dense = [block for block in self.blocks if block.columns.start < width]
         runs = [np.arange(block.columns.start, block.columns.stop) for block in self.dense]
         self.columns = np.concatenate([np.zeros(0, int), *runs])

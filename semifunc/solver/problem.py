@@ -12,7 +12,7 @@ import numpy as np
 from semifunc.linalg import cholesky, invert_lower, row_squares, solve_lower
 from semifunc.solver.criteria import SampleSize
 from semifunc.solver.factor import DRIFT, RESPONSE, Factor, Reduced
-from semifunc.solver.penalty import Penalties
+from semifunc.solver.penalty import Penalties, PenaltyBlock
 from semifunc.state import Array, stored
 
 EPSILON = np.finfo(float).eps
@@ -80,6 +80,11 @@ class Problem:
         """The parameters whose derivatives the factor lacks, and that are found by differences."""
         return slice(0)
 
+    @property
+    def scanned(self) -> list[PenaltyBlock]:
+        """The penalties whose whole range a search looks at."""
+        return self.penalties.blocks
+
     def factor(self, position: Array) -> Any:
         """The `Quantities` at this position. Raises `LinAlgError` if rounding defeats them."""
         return Factor(self._reduced, self.penalties, position)
@@ -120,29 +125,33 @@ class Problem:
         return Solution(coefficients, edf, precision, Covariance(root))
 
     def inverse_root(self, wanted: Array, precision: Array) -> Array:
-        """`R` with `RRᵀ` the inverse penalised Gram matrix of the `wanted` columns;
-        zero elsewhere."""
-        columns = np.flatnonzero(wanted)
-        matrix, root = (
-            self._normal(columns, precision[columns]),
-            np.zeros((len(wanted), len(columns))),
-        )
+        """`R`, where `RRᵀ` inverts the penalised Gram matrix on the `wanted` columns."""
         for cushion in (0.0, 1e-12, 1e-9, 1e-6):
             with suppress(np.linalg.LinAlgError):
-                cushioned = (
-                    matrix + np.diag(cushion * np.abs(matrix.diagonal())) if cushion else matrix
-                )
-                root[columns] = invert_lower(cholesky(cushioned)).T
-                return root
+                return self.cushioned_root(wanted, precision, cushion)
         raise np.linalg.LinAlgError("the penalised problem is singular")
 
-    def _normal(self, columns: Array, precision: Array) -> Array:
-        """`gram` on these columns, with a diagonal that outweighs its rounding errors."""
+    def cushioned_root(self, wanted: Array, precision: Array, cushion: float) -> Array:
+        """The same, with the diagonal raised by a share `cushion`."""
+        columns = np.flatnonzero(wanted)
+        added = precision[columns] + cushion * np.abs(self.gram.diagonal()[columns])
+        root = np.zeros((len(wanted), len(columns)))
+        root[columns] = invert_lower(cholesky(self.normal(columns, added).T)).T
+        return root
+
+    def normal(self, columns: Array, precision: Array | float, size: int = 16) -> Array:
+        """`gram` on these columns, with a diagonal that outweighs the rounding errors of `size`."""
         matrix = self.gram.take(columns, axis=0).take(columns, axis=1)
         diagonal = np.einsum("ii->i", matrix)
         magnitudes = np.abs(diagonal) if self.magnitudes is None else self.magnitudes[columns]
-        diagonal += magnitudes * (EPSILON * max(len(columns), 16)) + precision
+        diagonal += magnitudes * (EPSILON * max(len(columns), size)) + precision
         return matrix
+
+    @property
+    def floor(self) -> float:
+        """The least sum of squares that rounding allows, or -inf if it may be negative."""
+        size = abs(self.gram[-1, -1] if self.magnitudes is None else self.magnitudes[-1])
+        return 100 * EPSILON * size + 1e-200 if self.scale is None else -np.inf
 
     @cached_property
     def _reduced(self) -> Reduced:
@@ -152,7 +161,7 @@ class Problem:
         """With the free columns regressed out."""
         count = len(self.free)
         columns = np.concatenate([self.free, self.penalties.columns, [DRIFT, RESPONSE]])
-        matrix = self._normal(columns, np.append(self.ridge, [0.0, 0.0])[columns])
+        matrix = self.normal(columns, np.append(self.ridge, [0.0, 0.0])[columns])
         factor = cholesky(matrix[:count, :count])
         explained = solve_lower(factor, matrix[:count, count:])
         edf = float(count)
@@ -161,13 +170,12 @@ class Problem:
             edf -= np.sum(form[:count, :count] * (inverse.T @ inverse))
             follow = np.vstack([-inverse.T @ explained, np.eye(len(columns) - count)])
             level_penalty = follow.T @ form @ follow
-        size = abs(self.gram[-1, -1] if self.magnitudes is None else self.magnitudes[-1])
         return Reduced(
             matrix[count:, count:] - explained.T @ explained,
             2 * float(np.log(factor.diagonal()).sum()),
             edf,
             level_penalty,
-            100 * EPSILON * size + 1e-200 if self.scale is None else -np.inf,
+            self.floor,
         )
 
     def discounted(self, factor: float) -> Problem:

@@ -85,6 +85,18 @@ class TermSpec:
     def has_intercept(self) -> bool:
         return self.intercept is not None
 
+    @cached_property
+    def own_rows(self) -> Array | slice:
+        """Those of the sample that are at the term's level."""
+        return (
+            slice(None) if self.level is None else self.training.block[str(self.by)] == self.level
+        )
+
+    @cached_property
+    def count(self) -> float:
+        """About how many of the data's rows bear on the term."""
+        return self.training.count * (1.0 if self.level is None else np.mean(self.own_rows))
+
     def get(self, name: str, default: Any = None) -> Any:
         return self.chosen.get(name, self.options.get(name, default))
 
@@ -228,6 +240,11 @@ class Term(ABC):
     @property
     @abstractmethod
     def size(self) -> int: ...
+
+    @property
+    def urge_to_eliminate(self) -> float:
+        """Of the terms whose columns are indicators, the solver eliminates the one most urged."""
+        return 0
 
     @abstractmethod
     def raw(self, block: Block) -> Piece:

@@ -27,7 +27,7 @@ def count_support(spec: TermSpec, training: Training) -> Array | None:
     key, sample = spec.inputs[0], training.sample
     counts = sample.copies * (training.survey.count / sample.copies.sum())
     if spec.level is not None:
-        counts = counts * (training.block[str(spec.by)] == spec.level)
+        counts = counts * spec.own_rows
     return training.treatments[key].gaps.support(sample.values[key], counts)
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from semifunc.formula.reader import (
     Reader,
     observed_key,
 )
-from semifunc.linalg import Piece, scale_rows
+from semifunc.linalg import Partial, Piece, dense, scale_rows
 from semifunc.state import Array, stored
 from semifunc.terms.base import MOST_COLUMNS, Term, TermSpec
 from semifunc.terms.parametric import Parametric
@@ -57,13 +59,30 @@ class Effect:
             return 1.0
         return block[self.by] if self.level is None else (block[self.by] == self.level) * 1.0
 
+    def _on_own_rows(self, compute: Callable[[Block], Any], block: Block, power: int = 1) -> Any:
+        """A term's values or columns, times that power of its multiplier."""
+        if self.by is None:
+            return compute(block)
+        if self.level is None or self.term.is_random:
+            return scale_rows(compute(block), np.asarray(self.multiplier(block)) ** power)
+        rows = np.flatnonzero(block[self.by] == self.level)
+        rows = rows if len(rows) else np.zeros(1, int)  # which then counts for nothing
+        own = compute({key: block[key][rows] for key in self.term.inputs} | {COUNT: len(rows)})
+        own = own if block[self.by][rows[0]] == self.level else scale_rows(own, np.zeros(1))
+        return Partial(rows, own, block[COUNT], (self.by, self.level))
+
     def raw(self, block: Block) -> Piece:
-        raw = self.term.raw(block)
-        return raw if self.by is None else scale_rows(raw, np.asarray(self.multiplier(block)))
+        return self._on_own_rows(self.term.raw, block)
 
     def value(self, block: Block, coefficients: Array) -> Array:
-        value = self.term.value(block, coefficients[self.columns])
-        return value if self.by is None else value * self.multiplier(block)
+        own = coefficients[self.columns]
+        return dense(self._on_own_rows(lambda on: self.term.value(on, own)[:, None], block))[:, 0]
+
+    def omitted(self, block: Block) -> Array:
+        def column(on: Block) -> Array:
+            return np.zeros((on[COUNT], 1)) + np.reshape(self.term.omitted(on), (-1, 1))
+
+        return dense(self._on_own_rows(column, block, power=2))[:, 0]
 
 
 @stored(
@@ -93,7 +112,7 @@ class Design:
 
     def with_terms(self, specs: list[TermSpec], may_eliminate: bool) -> Design:
         terms, eliminated = [spec.term for spec in specs], None
-        urges = [getattr(term, "urge_to_eliminate", 0) for term in terms]
+        urges = [term.urge_to_eliminate for term in terms]
         if np.inf in urges and not may_eliminate:
             raise SemifuncError(
                 "ar1() cannot be fitted in this family. Use groups= for clustered errors."

@@ -50,7 +50,6 @@ class RandomTerm(Term):
 
     @property
     def urge_to_eliminate(self) -> float:
-        """Of the terms whose columns are indicators, the solver eliminates the one most urged."""
         return self.size
 
     def raw(self, block: Block) -> Banded:

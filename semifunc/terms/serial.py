@@ -72,7 +72,6 @@ class SerialTerm(Term):
     accepts: ClassVar = {"rho": _correlation, "by": options.anything}
     input_options: ClassVar = {"by": "group"}
     is_random: ClassVar[bool] = True
-    urge_to_eliminate: ClassVar[float] = np.inf
 
     name: str
     axis: str
@@ -112,6 +111,10 @@ class SerialTerm(Term):
     @property
     def size(self) -> int:
         return len(self.times)
+
+    @property
+    def urge_to_eliminate(self) -> float:
+        return np.inf
 
     def penalty(self) -> Penalty:
         steps = np.maximum(np.diff(self.times) / self.step, 1e-6)

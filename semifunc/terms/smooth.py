@@ -76,7 +76,7 @@ class SmoothTerm(Term):
             raise SemifuncError(
                 'period=, order= and kernel="adaptive" need a smooth of one scalar.'
             )
-        knot_count = min(max(8 * training.count**0.265, 42), 320)
+        knot_count = min(max(8 * spec.count**0.265, 42), 320)
         if spec.get("order") == 1:  # its spectrum decays slowly, so far more knots matter
             knot_count = min(5 * knot_count, 800)
         covering = _covering(points, ranges) if training.is_partial else points
@@ -89,6 +89,9 @@ class SmoothTerm(Term):
             distinct = np.unique(values % period if period else values)
             full = len(distinct)
             rank = spec.size(knot_count, full, 2 * order - 2)
+            if spec.level is not None and not period:
+                own = np.unique(np.append(points[spec.own_rows], ranges))
+                distinct = own if len(own) >= rank else distinct
             spline = SplineBasis.on(place_knots(distinct, max(rank, 2)), order, period)
             basis = replace(spline, scales=spec.get("scales"))
         else:
@@ -121,8 +124,8 @@ class SmoothTerm(Term):
         if scalars.bridges is not None:
             ranges = np.column_stack([points[shown].min(axis=0), points[shown].max(axis=0)])
             notes = [scalars.describe_far(spec, training)]
-        if spec.level is not None and (own := training.block[str(spec.by)] == spec.level).any():
-            shown = shown & own if (shown & own).any() else shown
+        if spec.level is not None and (shown & spec.own_rows).any():
+            shown = shown & spec.own_rows
         return cls(
             basis=basis if scalars.bridges is None else BridgedBasis(basis, scalars.bridges),
             zones=[variable.zone for variable in variables],
@@ -248,7 +251,7 @@ class SmoothTerm(Term):
             headroom = np.clip(8 * np.sqrt(1000 / training.count), 1.5, 8)
             needed = headroom * edf.sum() > self.rank
         else:
-            headroom = np.clip(3.5 - np.log10(training.count / 200) / 2, 2.5, 3.5)
+            headroom = np.clip(3.5 - np.log10(max(fit.spec.count, 1) / 200) / 2, 2.5, 3.5)
             needed = headroom * edf.sum() > self.rank or self._misses_pattern(training, residuals)
         unused = self._inner.n_free + self.size < self.rank - 2  # the kernel has no more directions
         larger = 2 * self.rank if 2.5 * self.rank < _most(self._inner) else _most(self._inner)

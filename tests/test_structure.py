@@ -1,0 +1,80 @@
+"""Models whose structure the solver uses must give what the dense solver gives."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from saved import write
+
+from semifunc import sflm
+from semifunc.datasets import simulate
+from semifunc.fitting import estimate
+from semifunc.solver.arrow import ArrowProblem
+from semifunc.solver.crossed import CrossedProblem
+
+
+def levels_table(rows=1500):
+    rng, data = np.random.default_rng(0), simulate(rows, points=20, seed=0)
+    g, a, b = (rng.integers(count, size=rows) for count in (6, 240, 215))
+    v, effects = rng.normal(size=rows), rng.normal(size=(3, 240))
+    data = data.assign(g=pd.Categorical(g), h=pd.Categorical(a % 2), a=a, b=b, v=v)
+    data["y"] += np.sin(5 * data["z"] + g)
+    data["mixed"] = data["y"] + effects[0, a] + effects[1, b] / 2 + effects[2, a] * v / 2
+    return data.assign(yes=data["y"] > data["y"].median(), third=pd.qcut(data["y"], 3, False))
+
+
+def assert_same(results, dense, new):
+    for answer in (
+        lambda fit: fit.edf,
+        lambda fit: fit.bse,
+        lambda fit: fit.term_tests()["statistic"],
+        lambda fit: fit.concurvity(),
+        lambda fit: fit.get_prediction(new).summary_frame(),
+        lambda fit: fit.get_influence().hat_matrix_diag,
+        lambda fit: fit.variance_components(),
+    ):
+        assert_allclose(answer(results), answer(dense), rtol=0.02, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "formula, options",
+    [
+        ("y ~ s(z, by=g) + v", {}),
+        ("y ~ s(z, by=g) + f(x, by=g) + s(v, rank=9)", {"method": "reml"}),
+        ("y ~ s(z, by=g) + s(v, by=h, rank=9)", {"groups": "a", "select": True}),
+        ("yes ~ s(z, by=g)", {"family": "binomial"}),
+        ("third ~ s(z, by=g, rank=25)", {"family": "multinomial"}),
+    ],
+)
+def test_levels_of_by(formula, options, monkeypatch):
+    data = levels_table()
+    results = sflm(formula, data, **options)
+    assert isinstance(results._rows.estimate.problem, ArrowProblem)
+    monkeypatch.setattr(estimate, "LEAST_ARROW", np.inf)
+    assert_same(results, sflm(formula, data, **options), data.iloc[:3])
+
+
+def test_levels_of_by_are_the_levels_fitted_apart():
+    data = levels_table()
+    together = sflm("y ~ s(z, by=g, lam=1e-5)", data)
+    for _, part in data.groupby("g", observed=True):
+        apart = sflm(f"y ~ s(z, lam={1e-5 * len(data) / len(part)})", part)
+        assert_allclose(together.predict(part), apart.predict(part), atol=2e-3)
+        spreads = (fit.get_influence().summary_frame()["hat_diag"] for fit in (together, apart))
+        assert_allclose(next(spreads)[part.index], next(spreads), atol=1e-3)
+
+
+@pytest.mark.parametrize("terms", ["re(a) + re(b)", "re(a) + re(a, by=v) + re(g)"])
+def test_many_levels_in_two_random_terms(terms, monkeypatch):
+    data, formula = levels_table(), f"mixed ~ s(z) + v + {terms}"
+    results = sflm(formula, data)
+    assert isinstance(results._rows.estimate.problem, CrossedProblem)
+    plain = lambda *common, crossed, **levels: estimate.LevelProblem(*common, **levels)  # noqa: E731
+    monkeypatch.setattr(estimate, "CrossedProblem", plain)
+    assert_same(results, sflm(formula, data), data.iloc[:3])
+
+
+def test_two_step_errors_where_the_curves_leave_directions_open():
+    data = write.rows()
+    joint, steps = (sflm("y ~ f(x) + s(z)", data, algorithm=name) for name in ("joint", "two-step"))
+    assert_allclose(steps.get_prediction().se_mean, joint.get_prediction().se_mean, rtol=0.3)
