@@ -51,6 +51,11 @@ def _spike_weights(size: int) -> Array:
     return np.convolve((-1.0) ** np.arange(max(size - 2, 1)), [0.25, -0.5, 0.25])[:size]
 
 
+def _weighted_sums(gappy: Array, weights: Array, mark: float) -> Array:
+    """With `mark` for each missing value. These two functions, unlike `where`, do not branch."""
+    return np.fmax(gappy, mark) @ weights + np.fmin(gappy, mark) @ weights - mark * weights.sum()
+
+
 def as_observed(curves: Curves, zone: str | None) -> Curves:
     """On the clock of `zone`, or else on their own, and with one spelling of each point."""
     if curves.zone is not None and len(curves.points):
@@ -187,8 +192,11 @@ class CurveVariable:
             if np.isfinite(mixed).all():
                 continue
             rows = np.flatnonzero(~np.isfinite(mixed))
-            gappy, rows = values[rows], rows + start
-            if np.isinf(gappy).any():
+            gappy, rows = values if len(rows) == len(values) else values[rows], rows + start
+            with np.errstate(all="ignore"):
+                mixed = _weighted_sums(gappy, weights, np.pi)
+                spikes = _weighted_sums(np.diff(gappy), _spike_weights(size)[1:] / 2, 0.0)
+            if not np.isfinite(mixed).all() and np.isinf(gappy).any():
                 row, column = np.argwhere(np.isinf(gappy))[0]
                 raise SemifuncError(
                     f"The curve {self.name!r} is infinite in row {index[rows[row]]}, at "
@@ -196,8 +204,7 @@ class CurveVariable:
                 )
             incomplete[rows] = True
             missing[rows] = ~rule.usable(gappy, self.grid)
-            too_short[rows] = missing[rows] & ~np.isnan(gappy).all(axis=1) & (self.gaps == "fill")
-            marked = np.where(np.isnan(gappy), np.pi, gappy)
-            spikes = np.nan_to_num(np.diff(gappy)) @ _spike_weights(size)[1:] / 2
-            signature[:, rows] = marked @ weights, marked[:, size // 2], spikes
+            lost = missing[rows]
+            too_short[rows[lost]] = ~np.isnan(gappy[lost]).all(axis=1) & (self.gaps == "fill")
+            signature[:, rows] = mixed, np.nan_to_num(gappy[:, size // 2], nan=np.pi), spikes
         return CurveRows(view, incomplete, missing, too_short, signature)

@@ -17,7 +17,7 @@ from semifunc.formula.sample import Sample, row_hashes
 from semifunc.formula.tables import Table
 from semifunc.linalg import cosines, eigen, row_squares
 from semifunc.state import Array
-from semifunc.transforms.components import interpolate_rows
+from semifunc.transforms.cells import interpolate_rows
 
 MOST_SCANS = 12
 NEIGHBOURS = 30

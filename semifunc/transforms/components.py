@@ -13,30 +13,18 @@ from functools import cached_property
 
 import numpy as np
 
-from semifunc.linalg import principal_axes, row_products, row_squares
+from semifunc.linalg import eigen, principal_axes, row_squares
 from semifunc.state import Array, stored
+from semifunc.transforms.cells import MissingCells, interpolate_rows
 
 MOST_COMPONENTS = 64
 NOVELTY_COMPONENTS = 20
 NOISE_PROBES = 8
+EARLY_ROWS = 512
+FEW_GAPS = 20
+TABULATED_POINTS = 1_000
 WILD = 3.0
 """A training curve of this novelty is left out of what counts as usual."""
-
-
-def interpolate_rows(values: Array, points: Array) -> Array:
-    """Straight lines across each row's gaps, and constants beyond its ends."""
-    missing = np.isnan(values)
-    size = len(points)
-    index = np.arange(size, dtype=np.int32)
-    left = np.maximum.accumulate(np.where(missing, -1, index), axis=1)[missing]
-    right = np.minimum.accumulate(np.where(missing, size, index)[:, ::-1], axis=1)[:, ::-1][missing]
-    left, right = np.where(left < 0, right, left), np.where(right == size, left, right)
-    row, column = np.nonzero(missing)
-    reach = points[right] - points[left]
-    share = (points[column] - points[left]) / np.where(reach > 0, reach, np.inf)
-    filled = values.copy()
-    filled[row, column] = values[row, left] * (1 - share) + values[row, right] * share
-    return filled
 
 
 @stored("principal components", "mean axes variances noise rows")
@@ -56,8 +44,13 @@ class Components:
         rows, size = curves.shape
         mean = curves.mean(axis=0)
         centred = curves - mean
-        axes, singular = principal_axes(centred, max(1, min(most, size - 1, rows // 3)))
-        variances = singular**2 / rows
+        count = max(1, min(most, size - 1, rows // 3))
+        if size < min(rows, 3 * count):  # variances that this loses are below the least noise
+            squares, axes = (part[..., ::-1][..., :count] for part in eigen(centred.T @ centred))
+            axes, variances = np.ascontiguousarray(axes), np.maximum(squares, 0) / rows
+        else:
+            axes, singular = principal_axes(centred, count)
+            variances = singular**2 / rows
         rest = (row_squares(centred).mean() - variances.sum()) / (size - len(variances))
         noise = max(rest, 1e-10 * variances[0], 1e-24 * float(mean @ mean), 1e-200)
         return cls(mean, axes, np.maximum(variances, noise), float(noise), rows)
@@ -69,36 +62,55 @@ class Components:
             return cls.of(curves[~incomplete], MOST_COMPONENTS)
         # Start from the mean's shape, which a straight line misses in a long gap.
         counts = np.sum(~np.isnan(curves), axis=0)
-        mean = np.nansum(curves, axis=0) / np.where(counts > 0, counts, np.nan)
+        sums = np.fmax(curves, 0).sum(axis=0) + np.fmin(curves, 0).sum(axis=0)
+        mean = sums / np.where(counts > 0, counts, np.nan)
         mean = interpolate_rows(mean[None], points)[0]
-        filled = mean + interpolate_rows(curves - mean, points)
-        for _ in range(6):
-            filled[incomplete] = cls.of(filled, MOST_COMPONENTS).fill(curves[incomplete], points)
-        return cls.of(filled, MOST_COMPONENTS)
+        # The early rounds need only some rows, taken in an order that is not the table's.
+        order = np.argsort(np.fmax(curves, mean) @ (2 + np.cos(np.arange(len(mean)))))
+        some = curves[order[:: 1 + len(curves) // EARLY_ROWS]]
+        cells, filled = MissingCells(some), mean + interpolate_rows(some - mean, points)
+        for _ in range(5):
+            filled = cls.of(filled, MOST_COMPONENTS).fill(some, points, cells)
+        return cls.of(cls.of(filled, MOST_COMPONENTS).fill(curves, points), MOST_COMPONENTS)
 
     @cached_property
     def _loadings(self) -> Array:
         """`L`, for which the inverse covariance is `(I - LLᵀ) / noise`."""
         return self.axes * np.sqrt(1 - self.noise / self.variances)
 
-    def _solve(self, missing: Array, right: Array) -> Array:
-        """For each row, `(I - AᵀA)⁻¹ right`, where `A` is `L` at the row's missing points."""
-        loadings, solved = self._loadings, np.empty_like(right)
-        counts, rank = missing.sum(axis=1), loadings.shape[1]
-        for count in np.unique(counts):
-            alike = np.flatnonzero(counts == count)
-            for rows in np.array_split(alike, 1 + len(alike) * count * rank // 500_000):
-                absent = loadings[np.nonzero(missing[rows])[1].reshape(len(rows), count)]
-                across, known = absent.transpose(0, 2, 1), right[rows, :, None]
-                # One solution in two forms (Woodbury's identity); take the smaller system.
-                if count < rank:
-                    known += across @ np.linalg.solve(
-                        np.eye(count) - absent @ across, absent @ known
-                    )
-                else:
-                    known = np.linalg.solve(np.eye(rank) - across @ absent, known)
-                solved[rows] = known[:, :, 0]
+    @cached_property
+    def _precision(self) -> Array:
+        return np.eye(len(self.mean)) - self._loadings @ self._loadings.T
+
+    def _solve(self, cells: MissingCells, right: Array) -> Array:
+        """For each row, `(I - AAᵀ)⁻¹ right`, where `A` is `L` at the row's missing points."""
+        (size, rank), solved = self._loadings.shape, np.empty_like(right)
+        few = FEW_GAPS if size <= TABULATED_POINTS else 0
+        if few:
+            cells.solve_few(self._precision, right, few, solved)
+        for own in cells.alike(few + 1, 500_000 // rank):
+            absent, known, count = (
+                self._loadings[cells.columns[own]],
+                right[own, None],
+                own.shape[1],
+            )
+            across = absent.transpose(0, 2, 1)
+            # One solution in two forms (Woodbury's identity); take the smaller system.
+            if count < rank:
+                known = np.linalg.solve(np.eye(count) - absent @ across, known)
+            else:
+                known += absent @ np.linalg.solve(np.eye(rank) - across @ absent, across @ known)
+            solved[own] = known[:, :, 0]
         return solved
+
+    def _expected(self, centred: Array) -> Array:
+        if len(self.mean) < 2 * self._loadings.shape[1]:
+            return centred @ self._smoother
+        return centred @ self._loadings @ self._loadings.T
+
+    @cached_property
+    def _smoother(self) -> Array:
+        return self._loadings @ self._loadings.T
 
     def fill_variance(self, gappy: Array, filled: Array, effect: Callable[[Array], Array]) -> Array:
         """The variance of `effect` over what the gaps might hold, by its slopes at `filled`."""
@@ -110,20 +122,27 @@ class Components:
             np.column_stack([effect(filled + missing * (step * way)) - here for way in ways]) / step
             for ways in (self._loadings.T, signs / np.sqrt(NOISE_PROBES))
         )
-        variance = self.noise * (
-            row_products(along, self._solve(missing, along)) + row_squares(noise)
+        cells = MissingCells(gappy)
+        reach = (along @ self._loadings.T).take(cells.flat)
+        through = np.bincount(
+            cells.flat // cells.shape[1], reach * self._solve(cells, reach), len(along)
         )
+        variance = self.noise * (row_squares(along) + through + row_squares(noise))
         # Filling is a regression on the other points, which errs more on curves that it has not
         # seen.
         used = np.minimum((~missing).sum(axis=1), row_squares(self._loadings).sum())
         return variance * (self.rows + used) / (self.rows - used)
 
-    def fill(self, curves: Array, points: Array) -> Array:
-        missing, centred = np.isnan(curves), curves - self.mean
-        scores = self._solve(missing, np.where(missing, 0.0, centred) @ self._loadings)
-        expected = scores @ self._loadings.T
-        guess = self.mean + expected + interpolate_rows(centred - expected, points)
-        return np.where(missing, guess, curves)
+    def fill(self, curves: Array, points: Array, cells: MissingCells | None = None) -> Array:
+        filled = np.array(curves, order="C")
+        cells, centred = cells or MissingCells(filled), filled - self.mean
+        centred.ravel()[cells.flat] = 0.0
+        guess = self._solve(cells, self._expected(centred).take(cells.flat))
+        centred.ravel()[cells.flat] = guess
+        centred -= self._expected(centred)
+        guess += self.mean.take(cells.columns) + cells.bridge(centred, points)
+        filled.ravel()[cells.flat] = guess
+        return filled
 
     def departures(self, curves: Array) -> tuple[Array, Array]:
         """Hotelling's T² and the residual Q, each relative to its average."""

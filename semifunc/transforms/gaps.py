@@ -12,7 +12,8 @@ from semifunc.data.grid import Grid
 from semifunc.data.resample import Coverage, Curves, OnGrid
 from semifunc.data.sources import RaggedCurves
 from semifunc.state import Array, stored
-from semifunc.transforms.components import Components, interpolate_rows
+from semifunc.transforms.cells import interpolate_rows
+from semifunc.transforms.components import Components
 
 
 def observed_span(values: Array) -> tuple[Array, Array]:
@@ -61,6 +62,8 @@ class GapRule:
     def close(self, values: Array, incomplete: Array) -> Array:
         if not incomplete.any():
             return values
+        if incomplete.all():
+            return self.closed(values)
         values = values.copy()
         values[incomplete] = self.closed(values[incomplete])
         return values
@@ -97,9 +100,12 @@ class Fill(GapRule):
 
     @staticmethod
     def usable(gappy: Array, grid: Grid) -> Array:
-        (first, last), covered = observed_span(gappy), np.append(0, np.cumsum(grid.steps))
+        usable = ~np.isnan(gappy[:, 0] + gappy[:, -1])
+        short, covered = gappy[~usable], np.append(0, np.cumsum(grid.steps))
+        first, last = observed_span(short)
         spans_half = covered[last] - covered[first] >= covered[-1] * (0.5 - 1e-9)
-        return spans_half & ~np.isnan(gappy).all(axis=1)
+        usable[~usable] = spans_half & ~np.isnan(short).all(axis=1)
+        return usable
 
     @property
     def components(self) -> Components:
