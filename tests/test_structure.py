@@ -4,13 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from samples import close, draw_curves, inside, sample
 from saved import write
 
-from semifunc import sflm
+from semifunc import load, sflm
 from semifunc.datasets import simulate
 from semifunc.fitting import estimate
 from semifunc.solver.arrow import ArrowProblem
 from semifunc.solver.crossed import CrossedProblem
+from semifunc.terms import functional
+from semifunc.transforms.components import Components
 
 
 def levels_table(rows=1500):
@@ -78,3 +81,43 @@ def test_two_step_errors_where_the_curves_leave_directions_open():
     data = write.rows()
     joint, steps = (sflm("y ~ f(x) + s(z)", data, algorithm=name) for name in ("joint", "two-step"))
     assert_allclose(steps.get_prediction().se_mean, joint.get_prediction().se_mean, rtol=0.3)
+
+
+def long_curves(points, rows=150):
+    grid = np.delete(np.linspace(0, 1, points), slice(points // 2, points // 2 + points // 10))
+    return sample(rows, grid=grid)
+
+
+@pytest.mark.parametrize("term", ["f(x, kernel='matern', bandwidth=0.3)", "s(x)"])
+def test_long_grids_give_what_short_ones_do(term, tmp_path):
+    data = [long_curves(points) for points in (1000, 3000)]
+    short, long = (sflm(f"y ~ {term} + s(z) + w", each.iloc[:120]) for each in data)
+    long.save(tmp_path / "long.sflm")
+    for each in (long, load(tmp_path / "long.sflm")):
+        close(each.predict(inside(data[1])), short.predict(inside(data[0])), 0.02)
+        at = [0, 0.2, 0.45, 0.7, 1]
+        close(*(fit.component(term[:3] + ")", at)["estimate"] for fit in (each, short)), 0.1)
+
+
+@pytest.mark.parametrize("rank", [4, 60])
+def test_intervals_on_a_long_grid_are_those_of_the_exact_sum(rank, monkeypatch):
+    data = long_curves(600)
+    results = sflm(f"y ~ f(x, rank={rank})", data)
+    quick = results.get_prediction(data).se_mean
+    monkeypatch.setattr(functional, "LONG_GRID", np.inf)
+    assert_allclose(quick, results.get_prediction(data).se_mean, rtol=2e-4)
+
+
+@pytest.mark.parametrize("points, share", [(30, 0.1), (120, 0.1), (120, 0.7), (1100, 0.01)])
+def test_gaps_get_their_conditional_expectation(points, share):
+    rng, grid = np.random.default_rng(0), np.linspace(0, 1, points) ** 2
+    curves = draw_curves(rng, 240, grid) + 0.05 * rng.normal(size=(240, points))
+    model, gappy = Components.of(curves[:200], 20), curves[200:].copy()
+    gappy[rng.uniform(size=gappy.shape) < share * np.linspace(0, 1.2, 40)[:, None]] = np.nan
+    axes, rest = model.axes, model.variances - model.noise
+    covariance = (axes * rest) @ axes.T
+    for row, filled in zip(gappy, model.fill(np.asfortranarray(gappy), grid)):
+        seen = ~np.isnan(row)
+        noisy = covariance[seen][:, seen] + model.noise * np.eye(seen.sum())
+        smooth = model.mean + covariance[:, seen] @ np.linalg.solve(noisy, (row - model.mean)[seen])
+        close(filled, smooth + np.interp(grid, grid[seen], (row - smooth)[seen]), 1e-8)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -134,6 +134,20 @@ class Grid:
         parts = np.maximum(np.round(count * self.steps / self.steps.sum()), 1)
         marks = np.append(0, np.cumsum(parts))
         return np.interp(np.arange(marks[-1] + 1), marks, self.points)
+
+    def binned(self, most: int) -> tuple[Grid, Banded]:
+        """A grid of about `most` points, or this one, and the matrix of each point's bin."""
+        stretch = np.repeat(
+            np.arange(len(self.segments)), lengths := np.diff(self.segments)[:, 0] + 1
+        )
+        counts = np.maximum(lengths // max(len(self.points) // most, 1), np.minimum(lengths, 5))
+        along = np.arange(len(stretch)) - self.segments[stretch, 0]
+        bins = (np.cumsum(counts) - counts)[stretch] + along * counts[stretch] // lengths[stretch]
+        holes = np.diff(np.repeat(np.arange(len(counts)), counts)) > 0
+        coarse = replace(
+            self, points=np.bincount(bins, self.points) / np.bincount(bins), holes=holes
+        )
+        return coarse, Banded(bins, np.ones((1, len(bins))), len(coarse.points))
 
     def highest_derivative(self) -> int:
         shortest = int(np.diff(self.segments).min())

@@ -7,7 +7,7 @@ features plus a linear one. In each, a feature's scale is its view's, times a po
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ SMOOTHING = 0.004
 SPREADS = {"all": 3.0, "view": 0.6, "band": 0.5, "scalar": 1.5, "power": 0.25, "own": 0.4}
 """Prior standard deviations of the parameters, on the log of a feature's scale."""
 OWN_SCALES = 6
+MOST_POINTS = 1_200
 STEEPEST = 3.0
 MOST_STEPS = 16
 MOST_ROWS = 450
@@ -95,6 +96,13 @@ class Features:
     @classmethod
     def of(cls, grid: Grid, curves: Array, orders: list[int], scalars: Array) -> Features:
         """The projection takes the curve and then the scalars."""
+        if len(grid.points) >= 2 * MOST_POINTS:  # the views are smoothed over far more than a bin
+            coarse, bins = grid.binned(MOST_POINTS)
+            if len(coarse.points) < 2 * MOST_POINTS:
+                means = bins.scaled(1 / np.bincount(bins.first)[bins.first])
+                found = cls.of(coarse, transpose_times(means, curves.T).T, orders, scalars)
+                of_curve, of_scalars = np.split(found.projection, [means.size])
+                return replace(found, projection=np.vstack([means @ of_curve, of_scalars]))
         size, centred = curves.shape[1], curves - curves.mean(axis=0)
         places = np.linspace(0, BANDS - 1, size)
         windows = [np.sqrt(np.maximum(1 - np.abs(places - band), 0)) for band in range(BANDS)]

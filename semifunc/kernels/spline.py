@@ -181,12 +181,15 @@ class SplineBasis(Basis):
         return columns
 
     def _integrated_adjoint(self, columns: Array) -> Array:
+        columns = np.array(columns, order="F")  # in which the sums and the solve run along memory
         for areas in reversed(self._areas):
-            columns = np.cumsum(columns[:0:-1], axis=0)[::-1] * areas
+            columns = columns[1:]
+            np.cumsum(columns[::-1], axis=0, out=columns[::-1])
+            columns *= areas
         return checked(*lapack.dtbtrs(self._mass_root, columns, uplo="L"))
 
 
 def _running_sum(columns: Array) -> Array:
-    sums = np.zeros((len(columns) + 1, columns.shape[1]))
+    sums = np.zeros((len(columns) + 1, columns.shape[1]), order="F")
     np.cumsum(columns, axis=0, out=sums[1:])
     return sums

@@ -162,19 +162,25 @@ def chances_and_errors(fit: FittedModel, block: Block) -> Array:
     )
 
 
-def unmodelled_variance(fit: FittedModel, block: Block, predictor: int = 0) -> Array:
-    """What the coefficients' covariance lacks: directions without a column, and filled gaps."""
+def unmodelled_variance(
+    fit: FittedModel, block: Block, predictor: int = 0, modelled: Array | float = 0.0
+) -> Array:
+    """What the `modelled` variance lacks: directions without a column, and filled gaps."""
     variances = filling_variance(fit.design, fit.coefficients, block, predictor)
     for effect, found in zip(fit.design.effects, fit.estimates):
         if effect.predictor == predictor:
-            variances += effect.omitted(block) * found.prior_variance * fit.scale
+            unit = found.prior_variance * fit.scale
+            variances += effect.omitted(block, 1e-4 * modelled / max(unit, 1e-300)) * unit
     return variances
 
 
 def predictor_and_errors(fit: FittedModel, block: Block) -> Array:
     """The linear predictor, its error, and that with what random terms add to a new response."""
     variances = fit.row_variance(fit.design.pieces(block)) * fit.scale
-    variances, noise = variances + unmodelled_variance(fit, block), np.zeros(block[COUNT])
+    variances, noise = (
+        variances + unmodelled_variance(fit, block, 0, variances),
+        np.zeros(block[COUNT]),
+    )
     for effect, found in zip(fit.design.effects, fit.estimates):
         noise += effect.term.noise(block) * effect.multiplier(block) ** 2 * found.prior_variance
     errors = np.sqrt([variances, variances + noise * fit.scale])

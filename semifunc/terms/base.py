@@ -288,6 +288,10 @@ class Term(ABC):
         """Each row's prior variance, at a penalty of one, in directions that have no column."""
         return 0.0
 
+    def omitted_within(self, block: Block, tolerance: Array) -> Array | float:
+        """The same, but it may be rough in the rows where it is below `tolerance`."""
+        return self.omitted(block)
+
     def outside_range(self, block: Block) -> list[str]:
         """Sentences on the ways in which these rows need extrapolation."""
         return []

@@ -17,13 +17,15 @@ from semifunc.formula.reader import Block
 from semifunc.kernels.functions import Kernel, Matern, squared_distances
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis
 from semifunc.kernels.metric import Features, MaternAndLinear, Projected, Target, learn_scales
-from semifunc.linalg import Banded, blurred, row_squares
+from semifunc.linalg import Banded, blurred, row_squares, transpose_times
 from semifunc.state import Array, stored
 from semifunc.terms import options
 from semifunc.terms.base import Component, Settings, TermFit, TermSpec, Training
 from semifunc.terms.curve_term import CurveTerm, sample_curves
 
 INITIAL_LANDMARKS = 400
+GRADIENT_POINTS = 1_200
+"""On a far longer grid the gradient is kept in about this many bins. Model files rely on it."""
 BUMP_WIDTH = 0.01
 """A standard deviation, as a share of the grid."""
 
@@ -66,8 +68,8 @@ class CurveSmoothTerm(CurveTerm):
                 coordinates.spread[:, :, None],
             )
             pull = kernel.variance * _pull(np.hsplit(placed, 2)[0], bent, 1.0) / spreads[0]
-            gradient = coordinates.projection[: len(grid.points)] @ (pull + straight.T / spreads[1])
-            gradient = _per_length(gradient, grid)
+            gradient = _per_length(coordinates.projection[: len(grid.points)], grid)
+            gradient = gradient @ (pull + straight.T / spreads[1])
         else:
             gradient = _pull(placed, basis.landmarks, bandwidth) * coordinates.spread[:, None]
         deriv = spec.get("deriv", 0)
@@ -130,7 +132,9 @@ class CurveSmoothTerm(CurveTerm):
         if deriv:
             raise SemifuncError(f"{self.label} reports its average gradient, which has no deriv=.")
         points, arguments = self.arguments(self.grid.points if at is None else at)
-        columns = [np.interp(points, self.grid.points, column) for column in self.gradient.T]
+        is_binned = len(self.gradient) < len(self.grid.points)
+        known = (self.grid.binned(GRADIENT_POINTS)[0] if is_binned else self.grid).points
+        columns = [np.interp(points, known, column) for column in self.gradient.T]
         return Component(arguments, np.column_stack(columns), np.zeros(len(points)))
 
     def refine(self, fit: TermFit) -> Settings:
@@ -150,10 +154,13 @@ def _pull(placed: Array, landmarks: Array, bandwidth: float) -> Array:
 
 
 def _per_length(gradient: Array, grid: Grid) -> Array:
-    """From a gradient in each point to one that compares with β. It is taken for smooth bumps,
-    since point by point it is mostly noise."""
-    both = np.column_stack([grid.weights, gradient])
-    for first, last in grid.segments:
+    """From a gradient in each point to one that compares with β.
+
+    It is taken for smooth bumps, since point by point it is mostly noise.
+    """
+    coarse, bins = grid.binned(GRADIENT_POINTS)
+    both = np.column_stack([transpose_times(bins, part) for part in (grid.weights, gradient)])
+    for first, last in coarse.segments:
         stretch = both[first : last + 1]
         stretch[:] = blurred(stretch, BUMP_WIDTH * len(both))
     return both[:, 1:] / both[:, :1]

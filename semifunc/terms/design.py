@@ -78,7 +78,10 @@ class Effect:
         own = coefficients[self.columns]
         return dense(self._on_own_rows(lambda on: self.term.value(on, own)[:, None], block))[:, 0]
 
-    def omitted(self, block: Block) -> Array:
+    def omitted(self, block: Block, tolerance: Array) -> Array | float:
+        if self.by is None:
+            return self.term.omitted_within(block, tolerance)
+
         def column(on: Block) -> Array:
             return np.zeros((on[COUNT], 1)) + np.reshape(self.term.omitted(on), (-1, 1))
 

@@ -15,6 +15,7 @@ from semifunc.kernels.basis import Basis
 from semifunc.kernels.bspline import place_knots
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis
 from semifunc.kernels.spline import SplineBasis
+from semifunc.kernels.tabulated import TabulatedBasis
 from semifunc.linalg import cosines, row_squares
 from semifunc.state import Array, stored
 from semifunc.terms import kernel_choice, options
@@ -24,6 +25,8 @@ from semifunc.terms.reduction import Integrals, Reduction, count_unseen, polynom
 
 MOST_NODES = 1_200
 """Landmarks, or rough values, along one curve."""
+LONG_GRID = 400
+PROBES = 16
 ADAPTIVE_KNOTS = 120
 SPARE_DIRECTIONS = 24
 
@@ -106,6 +109,21 @@ class FunctionalTerm(LinearCurveTerm):
         left_out -= self.offset @ self._left_out_by_point
         return row_squares(left_out)
 
+    def omitted_within(self, block: Block, tolerance: Array) -> Array:
+        """On a long grid a few probes tell for which rows it is worth computing."""
+        if len(self.offset) <= LONG_GRID:
+            return self.omitted(block)
+        curves = block[self.inputs[0]]
+        omitted = row_squares(curves @ self._probes - self.offset @ self._probes)
+        if (matters := omitted > tolerance).any():
+            omitted[matters] = self.omitted({self.inputs[0]: curves[matters]})
+        return omitted
+
+    @cached_property
+    def _probes(self) -> Array:
+        draws = np.random.default_rng(0).normal(0, PROBES**-0.5, (self.basis.size, PROBES))
+        return self._integrals.weights(self.reduction.left_out_loadings(draws))
+
     @cached_property
     def _left_out_by_point(self) -> Array:
         return self._left_out(np.eye(len(self.offset)))
@@ -120,9 +138,8 @@ class FunctionalTerm(LinearCurveTerm):
     def component(self, at: Any, deriv: int) -> Component:
         points, arguments = self.arguments(at)
         # On a long grid the omitted is smooth enough to interpolate, and dear to compute.
-        nodes = (
-            points if self.basis.size <= 1.25 * MOST_NODES else place_knots(self.grid.points, 200)
-        )
+        is_long = self.basis.size > 1.25 * MOST_NODES
+        nodes = place_knots(self.grid.points, 200) if is_long else points
         columns = self.basis.values(points, self._loadings, deriv)
         if self.unseen:
             parts = self._integrals.polynomial_parts() @ self._loadings
@@ -172,8 +189,12 @@ def _basis(spec: TermSpec, grid: Grid, kernel: str) -> Basis:
         return _spline_on(grid.points.tobytes(), order, grid.period)
     nodes = place_knots(grid.points, MOST_NODES)
     if kernel != "adaptive":
+        if (rank := spec.options.get("rank", "full")) != "full" and len(nodes) > LONG_GRID:
+            nodes = place_knots(grid.points, min(max(3 * rank, LONG_GRID), MOST_NODES))
         coordinates = _coordinates(spec, grid)
-        return LandmarkBasis.on(kernel_choice.make_kernel(spec), coordinates, coordinates(nodes))
+        basis = LandmarkBasis.on(kernel_choice.make_kernel(spec), coordinates, coordinates(nodes))
+        is_dear = len(grid.points) > len(nodes) and basis.size > 100 and grid.period is None
+        return TabulatedBasis.of(basis, nodes) if is_dear else basis
     spline = SplineBasis.on(place_knots(grid.points, ADAPTIVE_KNOTS), order, grid.period)
     nodes = SplineBasis.on(nodes, 1, grid.period).knots
     probe = np.append(np.zeros(spline.size), np.ones(len(nodes) - spline.periodic))

@@ -93,10 +93,9 @@ class Reduction:
     ) -> Reduction:
         """`curves` are the sample less `offset`, or a `sketch` of that."""
         basis, n_free = integrals.basis, integrals.basis.n_free
-        start = cosines(len(offset), n_free, rank) * integrals.quadrature
-        if n_free:
-            start = np.hstack([integrals.weights(np.eye(n_free + basis.size, n_free)), start])
-        scores = curves @ start
+        start = integrals.weights(np.eye(n_free + basis.size, max(n_free, 1)))[:, :n_free]
+        waves = cosines(len(offset), n_free, rank)
+        scores = np.hstack([curves @ start, curves @ (waves * integrals.quadrature)])
 
         # A free column of rounding noise, as when every curve integrates to zero, becomes zero.
         sizes = np.sqrt(row_squares(scores[:, :n_free].T) / len(curves))
@@ -108,13 +107,18 @@ class Reduction:
         distinct = _independent(free)
         count, scores = len(distinct), scores[:, n_free:]
 
+        # A basis with far fewer functions than the grid has points is integrated against once.
+        features = integrals.of(curves.T) if 2 * basis.size < len(offset) else None
         for sweep in range(sweeps):
             span, triangle = orthonormal(np.hstack([free[:, distinct], scores]))
-            seen = integrals.of(curves.T @ span)[n_free:]
+            seen = integrals.of((span.T @ curves).T) if features is None else features @ span
+            seen = seen[n_free:]
             directions = _leading(seen[:, count:], np.abs(seen).max(initial=0.0))
             if sweep + 1 < sweeps:
                 padded = np.vstack([np.zeros((n_free, directions.shape[1])), directions])
-                scores = curves @ integrals.weights(padded)
+                scores = (
+                    curves @ integrals.weights(padded) if features is None else features.T @ padded
+                )
         overlap = np.zeros((n_free, basis.size))
         overlap[distinct] = np.linalg.solve(triangle[:count, :count], seen[:, :count].T)
         found = directions.shape[1]
@@ -130,6 +134,11 @@ class Reduction:
         loadings[:n_free, n_free:] = -self.overlap @ self.directions
         loadings[n_free:, n_free:] = self.directions
         return loadings
+
+    def left_out_loadings(self, probes: Array) -> Array:
+        """The basis coefficients whose products with features are `left_out(features) @ probes`."""
+        probes = probes - self.directions @ (self.directions.T @ probes)
+        return np.vstack([-self.overlap @ probes, probes])
 
     def left_out(self, features: Array) -> Array:
         """What the columns miss of each row of basis features."""
