@@ -71,7 +71,7 @@ class Compressor:
                     whole[:stride, stride + 1 :],
                 )
                 gram[others, own] = gram[own, others].T
-                level_sums = None if levels is None else np.delete(levels, stride, axis=1)
+                level_sums = None if levels is None else np.delete(levels, stride, axis=1).copy("C")
             else:
                 gram[own, other] = gram[other, own] = -whole[:stride, :stride]
         gram[RESPONSE, RESPONSE] = sums["total"]

@@ -25,6 +25,8 @@ from semifunc.state import Array
 MOST_ITERATIONS = 80
 SEARCHING_ITERATIONS = 30
 SHAPE_ITERATIONS = 3
+WIDE = 200
+"""With more columns, a search saves time by starting where that of a similar model ended."""
 DRIFT_ROWS = 4_000
 """The drift costs each row's leverage, and matters less as the rows grow. It fades out by here."""
 
@@ -38,7 +40,7 @@ def estimate_model(model: ModelSpec, start: Estimate | None = None) -> Estimate:
     if model.family.is_least_squares:
         compressed = start.compressed if start and start.design is model.design else compress(model)
         assert compressed is not None
-        return solve(model, compressed)
+        return solve(model, compressed, start if model.design.dense_width > WIDE else None)
     try:
         return _reweight(model, None if model.separated else start)
     except _Separated:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from scipy.linalg import lapack
 
 from semifunc.errors import SemifuncError
 from semifunc.kernels.basis import Basis
@@ -65,11 +67,11 @@ class LandmarkBasis(Basis):
     @classmethod
     def on(cls, kernel: Kernel, coordinates: Coordinates, landmarks: Array) -> LandmarkBasis:
         gram = kernel(landmarks, landmarks)
-        allowed = None
         if kernel.linear_is_free:  # its coefficients must be orthogonal to linear functions
-            left, singular, _ = np.linalg.svd(_linear(landmarks, landmarks))
-            allowed = left[:, np.sum(singular > 1e-10 * singular[0]) :]
-            gram = allowed.T @ gram @ allowed
+            left, singular, _ = np.linalg.svd(_linear(landmarks, landmarks), full_matrices=False)
+            count = int(np.sum(singular > 1e-10 * singular[0]))
+            reflect = partial(_reflected, *lapack.dgeqrf(left[:, :count])[:2])
+            gram = reflect("T", reflect("T", gram).T)[count:, count:]
         largest = np.abs(gram).max(initial=0.0)
         root, pivots = pivoted_cholesky(gram, 1e-13 * largest)
         if isinstance(kernel, Custom) and np.abs(root @ root.T - gram).max() > 1e-6 * largest:
@@ -77,9 +79,11 @@ class LandmarkBasis(Basis):
                 f"The kernel {kernel.function.name} is not symmetric and positive semi-definite."
             )
         whitening = invert_lower(root[pivots]).T
-        if allowed is None:
+        if not kernel.linear_is_free:
             return cls(kernel, coordinates, landmarks[pivots], whitening)
-        return cls(kernel, coordinates, landmarks, allowed[:, pivots] @ whitening)
+        placed = np.zeros((len(landmarks), len(pivots)))
+        placed[count + pivots] = whitening
+        return cls(kernel, coordinates, landmarks, reflect("N", placed))
 
     @property
     def n_free(self) -> int:
@@ -126,6 +130,13 @@ class LandmarkBasis(Basis):
     def gram(self, points: Array) -> Array:
         placed = self.coordinates(points)
         return self.kernel(placed, placed)
+
+
+def _reflected(reflectors: Array, sizes: Array, transposed: str, matrix: Array) -> Array:
+    """The orthogonal factor of a QR decomposition, or its transpose, times `matrix`."""
+    if not matrix.size:
+        return matrix
+    return lapack.dormqr("L", transposed, reflectors, sizes, matrix, 64 * matrix.shape[1])[0]
 
 
 def _linear(points: Array, landmarks: Array) -> Array:

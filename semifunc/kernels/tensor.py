@@ -17,6 +17,8 @@ from semifunc.state import Array, stored
 MOST_PRODUCTS = 1_200
 CROWDED = 0.08
 """A margin grows when its roughest function's products have this edf on average."""
+IDLE = 0.02
+"""A function whose products have less edf in all is not missed."""
 
 
 @stored("margin", "spline table roughness")
@@ -125,13 +127,21 @@ class TensorBasis(Basis):
     def project(self, raw_columns: Array) -> Array:
         return raw_columns
 
-    def grown(self, edf: Array, sizes: list[int]) -> list[int]:
-        """Larger sizes for the margins that the fit fills, within the limit on products."""
-        indices, larger = self._layout[1][:, -len(edf) :], list(sizes)
+    def grown(self, edf: Array, sizes: list[int], may_shrink: bool) -> list[int]:
+        """Larger sizes for the margins that the fit fills, within the limit on products.
+
+        If any grows, the others may give up the functions that the fit leaves idle.
+        """
+        indices, larger, crowded = self._layout[1][:, -len(edf) :], list(sizes), []
         for number, (margin, size) in enumerate(zip(self.margins, sizes)):
             top = edf[indices[number] >= size - 1 - size // 12]
             if len(margin) == size and np.sort(top)[-3:].mean() > CROWDED:
-                larger[number] = size + size // 2
-                if np.prod(larger) > MOST_PRODUCTS:
-                    larger[number] = size
-        return larger
+                crowded.append(number)
+            elif may_shrink:
+                used = np.flatnonzero(np.bincount(indices[number], edf) > IDLE)
+                larger[number] = min(size, int(used.max(initial=2)) + 4)
+        for number in crowded:
+            larger[number] += sizes[number] // 2
+            if np.prod(larger) > MOST_PRODUCTS:
+                larger[number] = sizes[number]
+        return larger if any(larger[number] > sizes[number] for number in crowded) else sizes

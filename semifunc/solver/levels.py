@@ -27,7 +27,7 @@ class Elimination:
     def __init__(self, weights: Array, bands: tuple[Array, Array | None, float]) -> None:
         self.diagonal, beside, log_prior = bands
         self.beside = np.zeros(len(weights) - 1) if beside is None else beside
-        total = weights + self.diagonal
+        self.total = total = weights + self.diagonal
         self.pivots, self.multipliers, info = lapack.dpttrf(total, self.beside)
         backward, _, other_info = lapack.dpttrf(total[::-1], self.beside[::-1])
         variances = 1 / (checked(self.pivots, info + other_info) + backward[::-1] - total)
@@ -37,6 +37,21 @@ class Elimination:
 
     def solve(self, columns: Array) -> Array:
         return checked(*lapack.dpttrs(self.pivots, self.multipliers, columns))
+
+    def explained(self, columns: Array) -> Array:
+        """`columns.T @ solve(columns)`, by cyclic reduction, which works on whole rows at once."""
+        diagonal, beside, scaled, done = self.total, self.beside, np.empty(columns.shape), 0
+        while len(columns):
+            pivots, gone, count = diagonal[::2], columns[::2], len(columns) // 2
+            np.multiply(gone, pivots[:, None] ** -0.5, out=scaled[done : done + len(gone)])
+            done, before, after = done + len(gone), beside[::2], beside[1::2]
+            left, right = before / pivots[:count], after / pivots[1:]
+            columns = columns[1::2] - left[:, None] * gone[:count]
+            columns[: len(right)] -= right[:, None] * gone[1:]
+            diagonal = diagonal[1::2] - left * before
+            diagonal[: len(right)] -= right * after
+            beside = -right[: max(count - 1, 0)] * before[1:]
+        return scaled.T @ scaled
 
     def penalise(self, columns: Array) -> Array:
         """`Q @ columns`."""
@@ -69,7 +84,7 @@ class LevelProblem(Problem):
         return Factor(self._recent[key], self.penalties, position)
 
     def dense(self, position: Array) -> Problem:
-        return self._less(self.sums.T @ self._eliminate(position).solve(self.sums))
+        return self._less(self._eliminate(position).explained(self.sums))
 
     def penalty(self, position: Array, coefficients: Array) -> float:
         return super().penalty(position, coefficients) + self.level_cost(position, coefficients)[0]
@@ -116,10 +131,11 @@ class LevelProblem(Problem):
     def _reduced_at(self, position: Array) -> Reduced:
         elimination = self._eliminate(position)
         is_error, penalty = self.penalties.blocks[-1].penalty.is_error, None
-        if is_error or elimination.beside.any() or np.ptp(elimination.diagonal):
+        if is_error:
+            explained = elimination.explained(self.sums)
+        elif elimination.beside.any() or np.ptp(elimination.diagonal):
             solved = elimination.solve(self.sums)
-            explained = self.sums.T @ solved
-            penalty = None if is_error else solved.T @ elimination.penalise(solved)
+            explained, penalty = self.sums.T @ solved, solved.T @ elimination.penalise(solved)
         else:
             nodes, grams = self._pooled
             shares = nodes / (nodes + elimination.diagonal[0])

@@ -133,7 +133,7 @@ class TermSpec:
     def grown_to(self, size: int) -> Settings:
         """Not past a given rank; nor without a penalty, where the edf is always the rank."""
         cap = self.options.get("rank", np.inf)
-        allowed = cap != "full" and size / 2 + 4 < cap and self.get("lam") != 0
+        allowed = cap != "full" and self.term.size + 6 < cap and self.get("lam") != 0
         return {"size": size} if allowed and size > self.get("size", 0) else {}
 
 

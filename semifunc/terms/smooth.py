@@ -250,11 +250,13 @@ class SmoothTerm(Term):
             # A surface's spectrum decays slowly, but each landmark costs a column on every row.
             headroom = np.clip(8 * np.sqrt(1000 / training.count), 1.5, 8)
             needed = headroom * edf.sum() > self.rank
+            larger = int(np.clip(1.5 * headroom * edf.sum(), 1.5 * self.rank, 3 * self.rank))
         else:
+            larger = 2 * self.rank
             headroom = np.clip(3.5 - np.log10(max(fit.spec.count, 1) / 200) / 2, 2.5, 3.5)
             needed = headroom * edf.sum() > self.rank or self._misses_pattern(training, residuals)
         unused = self._inner.n_free + self.size < self.rank - 2  # the kernel has no more directions
-        larger = 2 * self.rank if 2.5 * self.rank < _most(self._inner) else _most(self._inner)
+        larger = larger if 1.25 * larger < _most(self._inner) else _most(self._inner)
         return fit.spec.grown_to(larger) if needed and not unused else {}
 
     def _misses_pattern(self, training: Training, residuals: Array) -> bool:

@@ -53,9 +53,10 @@ def margin_sizes(spec: TermSpec, initial: list[int]) -> list[int]:
 
 
 def refine_margins(basis: TensorBasis, fit: TermFit, sizes: list[int]) -> Settings:
-    larger = margin_sizes(fit.spec.choose({"sizes": basis.grown(fit.edf, sizes)}), sizes)
+    grown = basis.grown(fit.edf, sizes, may_shrink="sizes" not in fit.spec.chosen)
+    larger = margin_sizes(fit.spec.choose({"sizes": grown}), sizes)
     unpenalised = 0 in for_margins(fit.spec, "lam", None, len(sizes))
-    return {} if larger == sizes or unpenalised else {"sizes": larger}
+    return {"sizes": larger} if np.greater(larger, sizes).any() and not unpenalised else {}
 
 
 @stored("te")
