@@ -196,7 +196,7 @@ def pivoted_cholesky(matrix: Array, tolerance: float) -> tuple[Array, Array]:
         return np.zeros((len(matrix), 0)), np.zeros(0, int)
     factor, pivots, rank, _ = lapack.dpstrf(matrix, tol=tolerance, lower=1)
     root = np.empty((len(matrix), rank))
-    root[pivots - 1] = np.tril(factor)[:, :rank]
+    root[pivots - 1] = np.tril(factor[:, :rank])
     return root, pivots[:rank] - 1
 
 
@@ -209,8 +209,11 @@ def gram_root(gram: Array, tolerance: float = 1e-12) -> tuple[Array, Array]:
 
 
 def orthonormal(matrix: Array) -> tuple[Array, Array]:
-    """Thin QR, by the recursive algorithm, which is the quick one on tall matrices."""
+    """Thin QR. On a large matrix the recursive algorithm is the quick one."""
     rank = min(matrix.shape)
+    if matrix.size < 20_000:
+        packed, sizes = lapack.dgeqrf(matrix)[:2]
+        return lapack.dorgqr(packed[:, :rank], sizes)[0], np.triu(packed[:rank])
     packed, reflectors, _ = lapack.dgeqrt(min(rank, 32), matrix)
     identity = np.eye(len(matrix), rank, order="F")
     basis = lapack.dgemqrt(packed[:, :rank], reflectors, identity, overwrite_c=1)[0]

@@ -52,5 +52,11 @@ def store_columns(frame: pd.DataFrame, positions: np.ndarray) -> Store:
     return _Columns(arrays)
 
 
+def holds_numbers(frame: pd.DataFrame, position: int) -> bool:
+    """True only if that is certain, without the cost of making a Series."""
+    layout = column_blocks(frame)
+    return layout is not None and layout[0][layout[1][position]].dtype.kind in NUMERIC_KINDS
+
+
 def _convert(frame: pd.DataFrame, position: int) -> np.ndarray:
     return to_floats(frame.iloc[:, position], frame.columns[position : position + 1].tolist()[0])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 import numpy as np
 
 from semifunc.state import Array
@@ -41,6 +43,14 @@ def cell_limits(curves: Array) -> tuple[float, float] | None:
     Far values are slips when they are in very few curves, or are one code used again and again.
     Otherwise they are a rare kind of curve.
     """
+    # A few columns understate the width of the bulk, so what is near them is near the rest too.
+    least, most = np.fmin.reduce(curves, axis=None), np.fmax.reduce(curves, axis=None)
+    some = curves[:, [curves[0].argmin(), curves.shape[1] // 2, curves[0].argmax()]].T
+    outer = int((1 - BULK) * len(curves))
+    floor = np.partition(reduce(np.fmin, some, most), outer)[outer]
+    ceiling = np.partition(reduce(np.fmax, some, least), -outer - 1)[-outer - 1]
+    if max(most - ceiling, floor - least) <= FAR * (ceiling - floor):
+        return None
     low, high = np.fmin.reduce(curves, axis=1), np.fmax.reduce(curves, axis=1)
     limits = [-np.inf, np.inf]
     for start, end in far_gaps(low, high):

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -280,7 +281,8 @@ def _is_monotone(points: np.ndarray) -> bool:
     return bool((steps > 0).all() or (steps < 0).all())
 
 
-def header_unit(headers: Iterable[object], name: str) -> str:
+@lru_cache(maxsize=64)
+def header_unit(headers: tuple[object, ...], name: str) -> str:
     """What follows the number in a wide curve's headers, such as `nm`."""
     pattern = re.compile(rf"{re.escape(name)}\W?_?-?[\d.,]*\d[ _]?[(\[]?([^)\]]*)[)\]]?")
     unit = next((found[1] for header in headers if (found := pattern.fullmatch(str(header)))), "")

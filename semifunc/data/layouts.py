@@ -12,9 +12,9 @@ import pandas as pd
 
 from semifunc.data.axis import Sampling, sort_headers
 from semifunc.data.cells import holds_curves, read_cells, regrid
-from semifunc.data.columns import store_columns
+from semifunc.data.columns import holds_numbers, store_columns
 from semifunc.data.frames import misread_hint
-from semifunc.data.headers import MIN_COLUMNS, clean, find_columns, guess_names
+from semifunc.data.headers import MIN_COLUMNS, clean, find_columns, guess_names, header_unit
 from semifunc.data.labels import read_headers
 from semifunc.data.sources import RaggedCurves, SharedCurves
 from semifunc.data.times import read_times, zone_of
@@ -28,7 +28,7 @@ def is_curve(frame: pd.DataFrame, name: str) -> bool:
     headers = _headers(frame)
     named = _named(headers, name)
     if len(named) == 1:
-        return holds_curves(_column(frame, name, named[0]))
+        return not holds_numbers(frame, named[0]) and holds_curves(_column(frame, name, named[0]))
     if named:
         return frame.columns.nlevels > 1
     try:
@@ -72,6 +72,10 @@ def read_curve(frame: pd.DataFrame, name: str, grid: Any = None) -> SharedCurves
     if grid is None:
         return SharedCurves(store, sampling)
     return regrid(store, len(positions), grid, name)
+
+
+def curve_unit(frame: pd.DataFrame, name: str) -> str:
+    return header_unit(_headers(frame), name)
 
 
 def _column(frame: pd.DataFrame, name: str, position: int) -> pd.Series:

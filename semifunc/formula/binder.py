@@ -13,8 +13,7 @@ import pandas as pd
 from semifunc.data.far import cell_limits
 from semifunc.data.frames import has_column
 from semifunc.data.grid import Grid
-from semifunc.data.headers import header_unit
-from semifunc.data.layouts import check_whole_name, is_curve, read_curve
+from semifunc.data.layouts import check_whole_name, curve_unit, is_curve, read_curve
 from semifunc.data.numbers import show_rows
 from semifunc.data.resample import Coverage
 from semifunc.data.times import zone_of
@@ -145,7 +144,7 @@ class Binder:
                 is_wide = not has_column(head, name)
                 rule = GapRule.kinds[self.reader.curves[key].gaps]
                 if is_wide and "grid" not in options and rule.keeps_axis:
-                    self.reader.curves[key].unit = header_unit(head.columns, name)
+                    self.reader.curves[key].unit = curve_unit(head, name)
                 if curves is not spelt:
                     self.reader.curves[key].snaps = len(np.unique(spelt.points)) > len(
                         coverage.points

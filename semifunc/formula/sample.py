@@ -49,9 +49,9 @@ class Sample:
         chosen, copies = _smallest(hashes, size)
         scores = oddness.scores(rows) if oddness else _inputs(rows)
         if len(chosen) == size:
-            extra = np.setdiff1d(_extremes(scores), chosen)
+            extra = np.sort(_extremes(scores))
             distinct, first = np.unique(hashes[extra], return_index=True)
-            extra = extra[first[~np.isin(distinct, hashes[chosen])]]
+            extra = extra[first[distinct > hashes[chosen].max()]]
             chosen, copies = np.append(chosen, extra), np.append(copies, np.ones(len(extra)))
         values = {
             key: np.fromiter(value.levels, object)[value.codes[chosen]]

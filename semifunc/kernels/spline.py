@@ -135,11 +135,16 @@ class SplineBasis(Basis):
 
     @cached_property
     def _mass_root(self) -> Array:
-        nodes, weights = _gauss(self.order)
         half = np.diff(self.knots)[:, None] / 2
-        points = (self.knots[:-1, None] + half * (1 + nodes)).ravel()
-        splines = bsplines(self.knots, self.order - 1, points)
-        bands = splines.scaled(np.sqrt(half * weights).ravel()).gram_bands()
+        if self.order == 2:  # the usual one, whose integrals of hat functions are simple
+            bands = np.zeros((2, len(self.knots)))
+            bands[1, :-1] = half[:, 0] / 3
+            bands[0] = 2 * (bands[1] + np.append(0.0, bands[1, :-1]))
+        else:
+            nodes, weights = _gauss(self.order)
+            points = (self.knots[:-1, None] + half * (1 + nodes)).ravel()
+            splines = bsplines(self.knots, self.order - 1, points)
+            bands = splines.scaled(np.sqrt(half * weights).ravel()).gram_bands()
         return checked(*lapack.dpbtrf(bands, lower=1)) / self.length ** (self.order - 0.5)
 
     @cached_property

@@ -43,8 +43,13 @@ def component(
         "lower": estimate - critical * errors,
         "upper": estimate + critical * errors,
     }
-    arguments = own.arguments.rename(columns={name: f"{name}_" for name in values})
-    return pd.concat([arguments, pd.DataFrame(values)], axis=1)
+    arguments = {name + "_" * (name in values): each for name, each in own.arguments.items()}
+    columns = arguments | values
+    if all(
+        getattr(each, "dtype", None) is np.dtype(float) for each in arguments.values()
+    ):  # far quicker
+        return pd.DataFrame(np.array(list(columns.values())).T, columns=list(columns), copy=False)
+    return pd.DataFrame(columns)
 
 
 def point_coefficients(fit: FittedModel, label: str) -> pd.Series:

@@ -102,7 +102,9 @@ def newton(point: Point, tolerance: float, steps: int = 80) -> Point:
         values, vectors = eigen(hessian * moving * moving[:, None])
         step = vectors @ ((-gradient @ vectors) / np.maximum(np.abs(values), 1e-10))
         gain = -gradient @ step
-        if gain < tolerance:
+        # Near the minimum Newton's method squares the error, so a short step needs no check.
+        is_short = gain < 200 * tolerance and tolerance < 1e-4 and np.abs(step).max() < 0.03
+        if gain < tolerance or (is_short and values[0] > -1e-8):
             # The last step is too small to be worth a factorisation of its own.
             # A rough search, whose factor a scan goes on from, does without it.
             last = step * (np.abs(step) < 0.1) * (tolerance < 1e-3)

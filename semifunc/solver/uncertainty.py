@@ -32,6 +32,7 @@ def smoothing_uncertainty(solution: Solution, own: slice, scale: float) -> tuple
     if not weights.sum() > 0:
         return root[:, :0], root[:, :0]
     weights /= weights.sum()
-    reach, moves = root @ (whitened.T @ vectors), update * along[:, None]
-    moved = reach @ gram_root((moves * weights) @ moves.T, 1e-10)[0]
+    reach, moves = root @ (whitened.T @ vectors), update * along[:, None] * np.sqrt(weights)
+    moves = moves[:, weights > 1e-30]  # products of smaller ones underflow, which is slow
+    moved = reach @ gram_root(moves @ moves.T, 1e-10)[0]
     return moved, reach * np.sqrt(np.maximum(-update @ weights, 0))

@@ -152,7 +152,8 @@ class TermFit:
 class Component:
     """A term's function at some arguments, as a linear map of its coefficients."""
 
-    arguments: pd.DataFrame
+    arguments: dict[str, Any]
+    """Their values, by name."""
     columns: Piece
     omitted: Array
     """The prior variance, at a penalty of one, in directions that have no column."""

@@ -133,7 +133,7 @@ class CurveSurface(CurveTerm):
             self.name: show_points(values, self.axis),
         }
         columns = self.basis.combine([self.basis.margins[0](points), self.across(points, values)])
-        return Component(pd.DataFrame(shown), columns, np.zeros(len(points)))
+        return Component(shown, columns, np.zeros(len(points)))
 
     def info(self) -> TermInfo:
         info = super().info()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
 from semifunc.data.axis import format_point
 from semifunc.data.grid import Grid
@@ -60,16 +60,16 @@ class CurveTerm(Term):
             else np.column_stack([self.grid.points, self.support]),
         )
 
-    def arguments(self, at: Any) -> tuple[Array, pd.DataFrame]:
+    def arguments(self, at: Any) -> tuple[Array, dict[str, Any]]:
         """The points of a component, as numbers and as they are shown."""
         points = self.grid.mesh() if at is None else read_points(at, "t", self.grid.zone)
-        outside = ~self.grid.contains(points)
-        if outside.any() and self.grid.period is None:
+        is_free = at is None or self.grid.period is not None
+        if not is_free and (outside := ~self.grid.contains(points)).any():
             raise SemifuncError(
                 f"{self.label} is defined on {self.grid.describe()}, and not at "
                 f"{format_point(points[outside][0], self.grid.axis)}."
             )
-        return points, pd.DataFrame({"t": show_points(points, self.grid.axis)})
+        return points, {"t": show_points(points, self.grid.axis)}
 
 
 @stored("linear curve term", "offset weights")
@@ -92,14 +92,14 @@ class LinearCurveTerm(CurveTerm):
 
     def raw(self, block: Block) -> Array:
         columns = block[self.inputs[0]] @ self.weights
-        columns -= self.offset @ self.weights
+        columns += self.shift
         return columns
 
     def value(self, block: Block, coefficients: Array) -> Array:
         weights = self.weights @ coefficients
         return block[self.inputs[0]] @ weights - self.offset @ weights
 
-    @property
+    @cached_property
     def shift(self) -> Array:
         """What the columns lack of those of the curves as they are given."""
         return -self.offset @ self.weights

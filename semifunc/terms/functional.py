@@ -137,24 +137,30 @@ class FunctionalTerm(LinearCurveTerm):
 
     def component(self, at: Any, deriv: int) -> Component:
         points, arguments = self.arguments(at)
-        # On a long grid the omitted is smooth enough to interpolate, and dear to compute.
-        is_long = self.basis.size > 1.25 * MOST_NODES
-        nodes = place_knots(self.grid.points, 200) if is_long else points
+        if self.basis.size <= 1.25 * MOST_NODES:
+            features = self._features(points, deriv)
+            omitted = row_squares(self.reduction.left_out(features))
+            return Component(arguments, features @ self._loadings, omitted)
         columns = self.basis.values(points, self._loadings, deriv)
         if self.unseen:
             parts = self._integrals.polynomial_parts() @ self._loadings
             columns = columns - polynomials(self.grid, points, self.unseen, deriv) @ parts
+        # On a long grid the omitted is smooth enough to interpolate, and dear to compute.
+        nodes = place_knots(self.grid.points, 200)
         omitted = row_squares(self.omitted_root(nodes, deriv))
-        if nodes is not points:
-            omitted = np.interp(points, nodes, omitted, period=self.grid.period)
-        return Component(arguments, columns, omitted)
+        return Component(
+            arguments, columns, np.interp(points, nodes, omitted, period=self.grid.period)
+        )
 
     def omitted_root(self, points: Array, deriv: int = 0) -> Array:
+        return self.reduction.left_out(self._features(points, deriv))
+
+    def _features(self, points: Array, deriv: int) -> Array:
         features = self.basis.features(points, deriv)
         if self.unseen:
             parts = self._integrals.polynomial_parts()
             features = features - polynomials(self.grid, points, self.unseen, deriv) @ parts
-        return self.reduction.left_out(features)
+        return features
 
     def refine(self, fit: TermFit) -> Settings:
         weakest = fit.edf[-1 - self.size // 4 :].mean()

@@ -69,9 +69,7 @@ class RandomTerm(Term):
             at = at[self.name] if self.name in at.columns else at.iloc[:, 0]
         levels = self.levels if at is None else list(at) if np.ndim(at) else [at]
         codes = Levels(self.levels, self.name).find(levels)
-        return Component(
-            pd.DataFrame({self.name: levels}), self._indicators(codes), (codes < 0) * 1.0
-        )
+        return Component({self.name: levels}, self._indicators(codes), (codes < 0) * 1.0)
 
     def info(self) -> TermInfo:
         return TermInfo(

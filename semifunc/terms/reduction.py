@@ -143,8 +143,9 @@ class Reduction:
     def left_out(self, features: Array) -> Array:
         """What the columns miss of each row of basis features."""
         n_free = len(self.free_scales)
-        whitened = features[:, n_free:] - features[:, :n_free] @ self.overlap
-        return whitened - (whitened @ self.directions) @ self.directions.T
+        whitened = features.T[n_free:] - self.overlap.T @ features.T[:n_free]
+        whitened -= self.directions @ (self.directions.T @ whitened)
+        return whitened.T
 
 
 def sketch(curves: Array, offset: Array, rows: int) -> Array:

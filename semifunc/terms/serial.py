@@ -12,7 +12,6 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
 from semifunc.errors import SemifuncError
 from semifunc.formula.expression import quoted_name
@@ -160,9 +159,9 @@ class SerialTerm(Term):
             raise SemifuncError(
                 f"{self.label} is given at the training times. Use predict_terms(new)."
             )
-        shown = pd.DataFrame({self.name: self._shown()})
+        shown = {self.name: self._shown(), "series": self.series}
         columns = Banded(np.arange(self.size), np.ones((1, self.size)), self.size)
-        return Component(shown.assign(series=self.series), columns, np.zeros(self.size))
+        return Component(shown, columns, np.zeros(self.size))
 
     def _shown(self) -> Any:
         stamps = show_points(self.times, self.axis)

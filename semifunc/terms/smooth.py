@@ -194,7 +194,7 @@ class SmoothTerm(Term):
         shown = {n: show_points(v, axis) for n, v, axis in zip(self.names, points.T, self.axes)}
         columns = self.basis.features(points, deriv)[:, self._skipped :]
         omitted = self.basis.omitted(points) * (deriv == 0)
-        return Component(pd.DataFrame(shown), columns, omitted, is_contribution=deriv == 0)
+        return Component(shown, columns, omitted, is_contribution=deriv == 0)
 
     def _mesh(self) -> Array:
         """A line, a square, or a line along each scalar through the others' medians."""
