@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
+from scipy.linalg import lapack, lu
 
 from semifunc.state import Array
 
@@ -227,13 +227,17 @@ def cosines(points: int, first: int, count: int) -> Array:
     return np.cos(np.outer(angles, np.arange(first, min(first + count, points))))
 
 
-def principal_axes(centred: Array, count: int) -> tuple[Array, Array]:
+def _spanning(columns: Array) -> Array:
+    return lu(columns, permute_l=True, overwrite_a=True, check_finite=False)[0]
+
+
+def principal_axes(centred: Array, count: int, sweeps: int = 3) -> tuple[Array, Array]:
     """The leading right singular vectors, as columns, and their singular values."""
     if min(centred.shape) > 2 * count + 20:
-        span = cosines(centred.shape[1], 0, count + 20)
-        for _ in range(3):
-            reduced = orthonormal(centred @ span)[0].T @ centred
-            span = orthonormal(reduced.T)[0]
+        scores = centred @ cosines(centred.shape[1], 0, count + min(count + 2, 20))
+        for _ in range(sweeps - 1):  # LU keeps the columns apart as well as QR, and is quicker
+            scores = centred @ _spanning(centred.T @ _spanning(scores))
+        reduced = orthonormal(scores)[0].T @ centred
     else:
         reduced = orthonormal(centred)[1]
     _, singular, axes = np.linalg.svd(reduced, full_matrices=False)

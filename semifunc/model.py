@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 
 from semifunc import progress
+from semifunc.data.frames import as_frame, is_dask
+from semifunc.data.shared import reading_once
 from semifunc.errors import SemifuncError, check_choice, checks_keywords
 from semifunc.fitted import SFLMResults
 from semifunc.fitting.loop import fit_model
 from semifunc.fitting.reading import read_model
 from semifunc.fitting.spec import ModelSpec
-from semifunc.formula.expression import quoted_name
+from semifunc.formula.expression import caller_scope, quoted_name
 from semifunc.formula.parse import split_responses
 from semifunc.paper.two_step import fit_two_step
+from semifunc.parallel import run_all
 from semifunc.results.model import FittedModel
 from semifunc.results.training import TrainingRows
 from semifunc.several import SeveralResults
@@ -107,6 +110,7 @@ def sflm(
     select: bool = False,
     missing: str = "drop",
     variables: Mapping[str, Any] | None = None,
+    n_jobs: int | None = None,
 ) -> Any:
     """Fit a regression on curves and scalars.
 
@@ -147,20 +151,30 @@ def sflm(
         What to do with incomplete rows.
     variables : dict, optional
         The formula's names other than columns. By default, the caller's variables.
+    n_jobs : int, optional
+        For several responses: how many to fit at once, or -1 for as many as there are cores.
 
     Returns
     -------
     SFLMResults
         For several responses, as in `"protein + oil ~ f(x)"`, a `SeveralResults` of them.
     """
-    fits = {}
-    for response, text in split_responses(formula).items():
+    variables, formulas = (
+        caller_scope() if variables is None else variables,
+        split_responses(formula),
+    )
+    data = data if len(formulas) == 1 or is_dask(data) else as_frame(data)
+
+    def fit(text: str) -> SFLMResults:
         spec = read_model(
             text, data, family, scale, weights, sampling_weights, groups, missing, variables
         )
-        fits[response] = SFLM(text, spec).fit(
-            method, gamma=gamma, algorithm=algorithm, cov_type=cov_type, select=select
-        )
-    if len(fits) == 1:
-        return fits[response]
-    return SeveralResults(formula, {quoted_name(text) or text: fit for text, fit in fits.items()})
+        options = {"algorithm": algorithm, "cov_type": cov_type, "select": select}
+        return SFLM(text, spec).fit(method, gamma=gamma, **options)
+
+    if len(formulas) == 1 and n_jobs is None:
+        return fit(formula)
+    with reading_once(data), progress.task("Fitting", "response", len(formulas)):
+        fits = run_all(fit, formulas.values(), n_jobs, "response")
+    names = [quoted_name(text) or text for text in formulas if text]
+    return SeveralResults(formula, dict(zip(names, fits))) if names else fits[0]

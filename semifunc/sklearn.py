@@ -221,13 +221,16 @@ class SFLMClassifier(ClassifierMixin, _FormulaEstimator):
 
 
 class _Auto:
-    def __init__(self, formula: str = "x", *, family: Any = None) -> None:
-        self.formula, self.family = formula, family
+    def __init__(
+        self, formula: str = "x", *, family: Any = None, n_jobs: int | None = None
+    ) -> None:
+        self.formula, self.family, self.n_jobs = formula, family, n_jobs
 
     def _fitted(self, formula: str, frame: pd.DataFrame, weights: Any, **options: Any) -> Any:
         if weights is not None:
             raise SemifuncError("auto() takes no weights.")
-        return auto(formula, frame, **{"family": self.family or "gaussian", **options})
+        options = {"family": self.family or "gaussian", **options}
+        return auto(formula, frame, n_jobs=self.n_jobs, **options)
 
 
 class AutoRegressor(_Auto, SFLMRegressor):

@@ -12,12 +12,14 @@ import pandas as pd
 from semifunc import progress
 from semifunc.data.axis import to_axis
 from semifunc.data.frames import align_to_rows, as_frame, is_dask
+from semifunc.data.shared import SharedTable, reading_once
 from semifunc.errors import SemifuncError, held_warnings, warn_once_each
 from semifunc.families.base import Family
 from semifunc.fitting.reading import read_model
 from semifunc.formula.expression import caller_scope
 from semifunc.formula.reader import RESPONSE
 from semifunc.model import sflm
+from semifunc.parallel import run_all
 from semifunc.report.validation import Validation
 from semifunc.results import held_out
 from semifunc.state import Array
@@ -31,7 +33,14 @@ CrossValidation = Validation
 
 
 def cross_validate(
-    formula: str, data: Any, cv: Any = 5, groups: Any = None, *, time: Any = None, **options: Any
+    formula: str,
+    data: Any,
+    cv: Any = 5,
+    groups: Any = None,
+    *,
+    time: Any = None,
+    n_jobs: int | None = None,
+    **options: Any,
 ) -> Validation:
     """Cross-validate a formula. Everything, gap filling included, is learned inside each fold.
 
@@ -48,14 +57,17 @@ def cross_validate(
     time : str or array_like, optional
         Validates in time order: the rows are cut into `cv + 1` periods, and each but the first is
         predicted from all before it.
+    n_jobs : int, optional
+        How many folds to fit at once, or -1 for as many as there are cores.
     **options
         Passed to `sflm`.
     """
-    study = _Study(data, groups, time, options)
-    observed = study.observed(formula)
-    folds = study.folds(cv, observed, formula)
-    with progress.task("Cross-validating", "fold", len(folds)):
-        return study.run(formula, folds, observed)
+    with reading_once(_in_memory(data)) as table:
+        study = _Study(table, groups, time, n_jobs, options)
+        observed = study.observed(formula)
+        folds = study.folds(cv, observed, formula)
+        with progress.task("Cross-validating", "fold", len(folds)):
+            return study.run(formula, folds, observed)
 
 
 def compare(
@@ -65,6 +77,7 @@ def compare(
     groups: Any = None,
     *,
     time: Any = None,
+    n_jobs: int | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """Compare formulas for one response, on the rows that are complete for all and the same folds.
@@ -83,7 +96,11 @@ def compare(
     named = dict(formulas) if isinstance(formulas, Mapping) else {str(f): f for f in formulas}
     if not named:
         raise SemifuncError("compare() needs at least one formula.")
-    study = _Study(data, groups, time, options)
+    with reading_once(_in_memory(data)) as table:
+        return _compare(named, _Study(table, groups, time, n_jobs, options), cv)
+
+
+def _compare(named: dict[str, str], study: _Study, cv: Any) -> pd.DataFrame:
     responses = np.array([study.observed(text) for text in named.values()])
     observed = np.where(np.isnan(responses).any(axis=0), np.nan, responses[0])
     complete = np.flatnonzero(~np.isnan(observed))
@@ -102,13 +119,22 @@ def compare(
     return pd.DataFrame(rows, pd.Index(list(named), name="formula"))
 
 
+def _in_memory(data: Any) -> pd.DataFrame:
+    if is_dask(data):
+        raise SemifuncError("Cross-validation needs a table in memory. Use a sample of the rows.")
+    return as_frame(data)
+
+
 class _Study:
-    def __init__(self, data: Any, groups: Any, time: Any, options: dict[str, Any]) -> None:
-        if is_dask(data):
-            raise SemifuncError(
-                "Cross-validation needs a table in memory. Use a sample of the rows."
-            )
-        self.frame = as_frame(data)
+    def __init__(
+        self,
+        table: SharedTable,
+        groups: Any,
+        time: Any,
+        n_jobs: int | None,
+        options: dict[str, Any],
+    ) -> None:
+        self.table, self.frame, self.n_jobs = table, table.frame, n_jobs
         self.options = {"variables": caller_scope(), **options, "groups": groups}
         self.by_row = {
             name: align_to_rows(self.options.pop(name), self.frame, name)
@@ -139,7 +165,7 @@ class _Study:
 
     def fit(self, formula: str, rows: Array) -> Any:
         by_row = {name: values.array[rows] for name, values in self.by_row.items()}
-        return sflm(formula, self.frame.iloc[rows], **by_row, **self.options)
+        return sflm(formula, self.table.rows(rows), **by_row, **self.options)
 
     def folds(self, cv: Any, observed: Array, formula: str) -> Folds:
         is_complete, groups = ~np.isnan(observed), self.by_row.get("groups")
@@ -187,25 +213,28 @@ class _Study:
         return [(train, test) for train, test in folds if len(test)]
 
     def run(self, formula: str, folds: Folds, observed: Array) -> Validation:
-        (family, response, levels), parts = self.read[formula], list[Any]()
+        family, response, levels = self.read[formula]
+
+        def predict(number: int) -> tuple[Array, Array, Array | None]:
+            train, test = folds[number]
+            try:
+                results = self.fit(formula, train)
+                mean, limits = held_out.predicted(results, self.table.rows(test))
+            except SemifuncError as error:
+                raise SemifuncError(f"In fold {number + 1}: {error}") from None
+            if family.outputs:  # a fold may lack a class
+                chances = pd.DataFrame(mean, columns=results.family.outputs)
+                mean = chances.reindex(columns=family.outputs, fill_value=0.0).to_numpy()
+            return test, mean, limits
+
         with held_warnings() as held:
-            for number, (train, test) in enumerate(folds):
-                try:
-                    results = self.fit(formula, train)
-                    mean, limits = held_out.predicted(results, self.frame.iloc[test])
-                except SemifuncError as error:
-                    raise SemifuncError(f"In fold {number + 1}: {error}") from None
-                if family.outputs:  # a fold may lack a class
-                    chances = pd.DataFrame(mean, columns=results.family.outputs)
-                    mean = chances.reindex(columns=family.outputs, fill_value=0.0).to_numpy()
-                parts.append((test, mean, limits))
-                progress.advance("fold")
+            parts: list[Any] = run_all(predict, range(len(folds)), self.n_jobs, "fold")
         # Test rows always reach a little further.
         warn_once_each(message for message in held if "extrapolations" not in message)
         parts = [part for part in parts if not np.isnan(part[1]).all()] or parts
         by_fold = [held_out.measure(family, response[test], *rest) for test, *rest in parts]
         test, mean = (np.concatenate([part[n] for part in parts]) for n in (0, 1))
-        limits = None if limits is None else np.concatenate([part[2] for part in parts])
+        limits = None if parts[0][2] is None else np.concatenate([part[2] for part in parts])
         metrics = held_out.measure(family, response[test], mean, limits)
         means = pd.DataFrame(mean).groupby(test).mean().reindex(range(len(observed))).to_numpy()
         shown = held_out.labelled(

@@ -4,32 +4,50 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from semifunc import progress
-from semifunc.averaging.average import Member, blend, in_memory
+from semifunc.averaging.average import Blender, in_memory
+from semifunc.averaging.member import Member
 from semifunc.averaging.results import AverageResults
 from semifunc.data.far import robust_spread
 from semifunc.data.frames import has_column
 from semifunc.data.layouts import is_curve, read_curve
 from semifunc.data.numbers import show_rows
+from semifunc.data.shared import reading_once
 from semifunc.errors import SemifuncError, checks_keywords, held_warnings
 from semifunc.families import Family
 from semifunc.formula.expression import caller_scope, quoted_name
+from semifunc.parallel import run_all
+from semifunc.state import Array
+from semifunc.terms.functional import LEAST_PROBE
 from semifunc.terms.specs import parse_formula
 
+FOR_NUMBERS = (
+    "s(snv({bend}), {x}{beside}, deriv=0{rank})",
+    "s(snv({slope}), {x}{beside}, deriv=0{rank})",
+    'f({x}, kernel="adaptive"{probe})',
+    "s(snv({x}), {bend}{beside}, deriv=0{rank})",
+    "s(snv({bend}), snv({slope}){beside}, deriv=0{rank})",
+    "f(snv({x}))",
+)
+"""SNV shows a curve's shape, and a second view what SNV takes out."""
+WITHOUT_FILTERS = ("s({x}{beside}{rank})", 'f({x}, kernel="adaptive"{probe})', "f({x})")
+FOR_CLASSES = ("s({x}{beside}{rank})", "s(snv({x}){beside}{rank})", "f({x})", "f(snv({x}))")
+MOST_PILOTS = 2
+TAIL_DF = 2
 CLASS_RANK = 80
 """Each class has its own columns, and each step of the fit another pass."""
-LARGE_RANK = 400
-"""For tables of over three times as many rows, which then cost in proportion to them."""
+LARGE_RANK = 600
+"""For tables of over twice as many rows, which then cost in proportion to them."""
 WILD_ERROR = 5.0
 """In robust standard deviations of the left-out errors."""
 WILD_SHARE = 1.5
 """And in standard deviations of the response. A wild row exceeds both."""
-WILD_NOVELTY = 8.0
 
 
 @dataclass
@@ -59,33 +77,29 @@ class _Inputs:
             )
         return inputs
 
-    def formulas(self, for_classes: bool, rows: int) -> list[str]:
-        """The first is the most general."""
-        beside, rank = "".join(f", {z}" for z in self.numbers), f", rank={CLASS_RANK}" * for_classes
-        rank = rank or f", rank={LARGE_RANK}" * (rows > 3 * LARGE_RANK)
-        nonlinear = ["s({x}{beside})", "s(savgol({x}, {short}, deriv=1){beside}, deriv=0)"]
-        nonlinear += ["s({x}{beside}, deriv=0)", "s(savgol({x}, {long}, deriv=2){beside}, deriv=0)"]
-        linear = ["f({x})", 'f({x}, kernel="adaptive")']
-        kinds = [kind[:-1] + rank + ")" for kind in nonlinear[: 1 if for_classes else None]]
+    def formulas(self, kinds: tuple[str, ...], rows: int) -> list[str]:
+        rank = CLASS_RANK if kinds is FOR_CLASSES else LARGE_RANK * (rows > 2 * LARGE_RANK)
+        fields = {
+            "beside": "".join(f", {name}" for name in self.numbers),
+            "rank": f", rank={rank}" * bool(rank),
+            "probe": f", rank={LEAST_PROBE}" * (rows > 1.5 * LEAST_PROBE),
+        }
         texts = []
-        for kind in [*kinds, *linear[: 1 if for_classes else None]]:
-            for treatment in ("{}", "snv({})"):
-                terms = [
-                    kind.format(
-                        x=treatment.format(name),
-                        beside=beside,
-                        short=_odd(size / 50),
-                        long=_odd(size / 25),
-                    )
-                    for name, size in self.curves.items()
-                ]
-                scalars = self.numbers if kind in kinds else [f"s({z})" for z in self.numbers]
-                texts.append(f"{self.response} ~ {' + '.join([*terms, *scalars, *self.others])}")
+        for kind in kinds:
+            terms = [
+                kind.format(x=name, **_derivatives(name, size), **fields)
+                for name, size in self.curves.items()
+            ]
+            scalars = self.numbers if "{beside}" in kind else [f"s({z})" for z in self.numbers]
+            texts.append(f"{self.response} ~ {' + '.join([*terms, *scalars, *self.others])}")
         return texts
 
 
-def _odd(size: float) -> int:
-    return max(int(size) | 1, 5)
+def _derivatives(name: str, size: int) -> dict[str, str]:
+    return {
+        word: f"savgol({name}, {max(size * order // 50 | 1, 5)}, deriv={order})"
+        for order, word in ((1, "slope"), (2, "bend"))
+    }
 
 
 def _is_continuous(column: pd.Series) -> bool:
@@ -106,18 +120,57 @@ def _family(response: str, frame: pd.DataFrame) -> str | None:
     return "multinomial" if is_label else None
 
 
-def _distrust(member: Member) -> np.ndarray:
-    """A weight for each row, which is small for a wild response or a wild curve."""
+def _tail_weights(member: Member) -> Array:
+    """Those of a step towards errors from Student's t.
+
+    A rare kind of curve is predicted badly without being wrong, so errors count by their leverage.
+    """
+    errors = (member.left_out - member.response) * np.sqrt(1 - member.leverage)
+    known = ~np.isnan(errors)
+    weights = 1 / (TAIL_DF + np.nan_to_num(errors / robust_spread(errors[known])) ** 2)
+    return weights / weights[known].mean()
+
+
+def _wild_rows(member: Member) -> Array:
     errors, known = member.left_out - member.response, ~np.isnan(member.response)
-    usual, sizes = robust_spread(errors[known]), np.abs(np.nan_to_num(errors))
-    limit = max(WILD_ERROR * usual, WILD_SHARE * member.response[known].std())
-    weights = np.where(sizes > limit, (usual / np.maximum(sizes, limit)) ** 2 / 4, 1.0)
-    novelty = member.spread(member.results.novelty().max(axis=1).to_numpy())
-    return np.where(novelty > WILD_NOVELTY, np.minimum(weights, novelty**-2.0), weights)
+    usual, spread = robust_spread(errors[known]), member.response[known].std()
+    return np.abs(np.nan_to_num(errors)) > max(WILD_ERROR * usual, WILD_SHARE * spread)
+
+
+def _fit_members(
+    texts: list[str], frame: pd.DataFrame, options: dict[str, Any], n_jobs: int | None
+) -> tuple[dict[str, Member], Array]:
+    """The members, and whether each row is wild.
+
+    For least squares, each member takes weights from the errors of the one before, until no other
+    wild rows turn up. The rest share the last weights.
+    """
+
+    def attempt(text: str) -> Member | None:
+        with suppress(SemifuncError):  # a treatment may not suit these curves, as when short
+            return Member.of(text, frame, options)
+        return None
+
+    latest, waiting, wild = (
+        Member.of(texts[0], frame, options),
+        texts[1:],
+        np.zeros(len(frame), bool),
+    )
+    members: list[Member | None] = [latest]
+    while latest.results.family.is_least_squares:
+        before, wild, options["weights"] = wild, _wild_rows(latest), _tail_weights(latest)
+        if np.array_equal(before, wild) or len(members) == MOST_PILOTS:
+            break
+        members.append(attempt(waiting.pop(0)))
+        latest = members[-1] or latest
+    members += run_all(attempt, waiting, n_jobs, "member")
+    return {text: member for text, member in zip(texts, members) if member}, wild
 
 
 @checks_keywords
-def auto(formula: str, data: Any, *, groups: Any = None, family: Any = None) -> AverageResults:
+def auto(
+    formula: str, data: Any, *, groups: Any = None, family: Any = None, n_jobs: int | None = None
+) -> AverageResults:
     """Predict as well as possible: an average of linear and nonlinear fits over pre-treatments.
 
     Parameters
@@ -127,30 +180,26 @@ def auto(formula: str, data: Any, *, groups: Any = None, family: Any = None) -> 
     data : DataFrame
     groups, family
         As in `sflm`. Without `family`, labels or two values are taken for classes.
+    n_jobs : int, optional
+        How many members to fit at once, or -1 for as many as there are cores.
     """
     frame = in_memory(data)
     inputs = _Inputs.of(formula, frame)
     family = family or _family(inputs.response, frame)
     options = {"groups": groups, "family": family, "method": "reml", "variables": caller_scope()}
     kind = Family.of(family)
-    first, *others = inputs.formulas(kind.outputs is not None or kind.is_discrete, len(frame))
-    notes: list[str] = []
-    with held_warnings(), progress.task("Averaging", "member", len(others)):
-        members, weights = {first: Member.of(first, frame, options)}, np.ones(len(frame))
-        for _ in range(3 * kind.is_least_squares):
-            before, weights = weights, _distrust(members[first])
-            if np.array_equal(before < 1, weights < 1):
-                break
-            options["weights"] = weights
-            members[first] = Member.of(first, frame, options)
-            notes = [
-                f"Little weight went to {show_rows(frame.index[weights < 1])}, for a wild "
-                f"response or curve. See outliers()."
-            ] * bool((weights < 1).any())
-        for text in others:
-            with suppress(
-                SemifuncError
-            ):  # a treatment may not suit these curves, as when they are short
-                members[text] = Member.of(text, frame, options)
-            progress.advance("member")
-        return blend(parse_formula(formula).text, members, frame, notes, prune=True)
+    kinds = FOR_CLASSES if kind.outputs is not None or kind.is_discrete else FOR_NUMBERS
+    with held_warnings(), reading_once(frame), progress.task("Averaging", "member", len(kinds)):
+        fit = partial(_fit_members, frame=frame, options=options, n_jobs=n_jobs)
+        try:
+            members, wild = fit(inputs.formulas(kinds, len(frame)))
+        except SemifuncError:
+            if kinds is FOR_CLASSES:
+                raise
+            members, wild = fit(inputs.formulas(WITHOUT_FILTERS, len(frame)))  # for short stretches
+        blender = Blender(members, np.where(wild, 1e-3, 1.0))
+        blender.drop_idle_members()
+        blender.sharpen_classes()
+        rows = show_rows(frame.index[wild])
+        note = f"Little weight went to {rows}, whose errors are wild. See outliers()."
+        return blender.results(parse_formula(formula).text, [note] * bool(wild.any()))

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import special
 
 from semifunc import storage
+from semifunc.averaging.importance import importance
 from semifunc.averaging.weights import ErrorSpread, sharpened, signs_of
 from semifunc.data.frames import as_frame
 from semifunc.errors import SemifuncError, checks_keywords, held_warnings, warn_once_each
@@ -40,7 +41,7 @@ class Blend:
     noise: float
     notes: list[str]
     importance: dict[str, Array]
-    """By curve: rows of a grid point and how much the prediction rests on it."""
+    """By curve: rows of a grid point and how much the prediction rests on it, once asked for."""
     sharpness: float
     """The power to which the probabilities of classes are raised."""
 
@@ -152,8 +153,11 @@ class AverageResults:
         return validate(self, self._leader._fit, new)
 
     def novelty(self, new: Any = None) -> pd.DataFrame:
-        """That of the member with the largest weight."""
-        return self._leader.novelty(new)
+        """For each curve, as the member with the largest weight first reads it."""
+        names = pd.Index([curve.name for curve in self._leader._fit.design.reader.curves.values()])
+        novelty = self._leader.novelty(new)
+        novelty.columns = names
+        return novelty.iloc[:, np.flatnonzero(~names.duplicated())]
 
     def _outlier_table(self) -> pd.DataFrame:
         if self._residuals is None:
@@ -201,11 +205,18 @@ class AverageResults:
         from semifunc.report.components import plot_importance
 
         curves = {curve.name: curve for curve in self._leader._fit.design.reader.curves.values()}
-        return plot_importance(self._blend.importance, curves, axes, xlabel, titles)
+        return plot_importance(self._with_importance().importance, curves, axes, xlabel, titles)
+
+    def _with_importance(self) -> Blend:
+        if self._residuals is not None and not self._blend.importance:
+            weights = self.weights[self.weights > 0]
+            fits = [self.members[name] for name in weights.index]
+            self._blend.importance = importance(fits, weights.to_numpy())
+        return self._blend
 
     def _content(self) -> dict[str, Any]:
         return {
-            "blend": self._blend,
+            "blend": self._with_importance(),
             "members": [member._content() for member in self.members.values()],
         }
 

@@ -16,6 +16,7 @@ from semifunc.data.columns import holds_numbers, store_columns
 from semifunc.data.frames import misread_hint
 from semifunc.data.headers import MIN_COLUMNS, clean, find_columns, guess_names, header_unit
 from semifunc.data.labels import read_headers
+from semifunc.data.shared import read_once
 from semifunc.data.sources import RaggedCurves, SharedCurves
 from semifunc.data.times import read_times, zone_of
 from semifunc.errors import SemifuncError, suggest
@@ -56,6 +57,10 @@ def read_curve(frame: pd.DataFrame, name: str, grid: Any = None) -> SharedCurves
     `grid` replaces the layout's own grid. It matches columns in the ascending order of their
     headers, and the values within a cell by position.
     """
+    return read_once(_read_curve, frame, name, grid)
+
+
+def _read_curve(frame: pd.DataFrame, name: str, grid: Any) -> SharedCurves | RaggedCurves:
     headers = _headers(frame)
     named = _named(headers, name)
     if len(named) == 1:

@@ -32,7 +32,8 @@ class SharedCurves:
     def __init__(self, store: Store, sampling: Sampling, order: Order = None) -> None:
         self.grid, self.axis, self.has_own_grid, self.zone = sampling
         self._store, self._order = store, order
-        if 8 * len(store) * len(self.grid) <= COPY_LIMIT_BYTES:
+        self.is_in_place = 8 * len(store) * len(self.grid) > COPY_LIMIT_BYTES
+        if not self.is_in_place:
             values = self.rows(slice(None))
             is_borrowed = isinstance(store, np.ndarray) and np.may_share_memory(values, store)
             # A sample of all the rows is used as it lies, and is summed row by row.
@@ -61,9 +62,15 @@ class SharedCurves:
         other.grid, other.axis, other.zone = points, axis, None
         return other
 
+    def taken(self, rows: np.ndarray) -> SharedCurves:
+        other = copy.copy(self)
+        other.is_in_place = False
+        other._store, other._order = read_only(np.ascontiguousarray(self.rows(rows))), None
+        return other
+
     def detach(self) -> None:
         """Stop reading the caller's memory."""
-        if 8 * len(self) * len(self.grid) > COPY_LIMIT_BYTES:
+        if self.is_in_place:
             self._store, self._order = read_only(np.array(self.rows(slice(None)))), None
 
     def rows(self, which: Rows) -> np.ndarray:
@@ -86,6 +93,7 @@ class RaggedCurves:
     values: np.ndarray
     axis: str = "number"
     zone: str | None = None
+    is_in_place = False
 
     @classmethod
     def of(
@@ -99,6 +107,12 @@ class RaggedCurves:
     def moved(self, points: np.ndarray, axis: str) -> RaggedCurves:
         """The same values at other points."""
         return RaggedCurves(self.offsets, points, self.values, axis)
+
+    def taken(self, rows: np.ndarray) -> RaggedCurves:
+        lengths = np.diff(self.offsets)[rows]
+        offsets = np.append(0, np.cumsum(lengths))
+        flat = np.arange(offsets[-1]) + np.repeat(self.offsets[rows] - offsets[:-1], lengths)
+        return RaggedCurves(offsets, self.points[flat], self.values[flat], self.axis, self.zone)
 
     def detach(self) -> None:
         """They are a copy from the start."""

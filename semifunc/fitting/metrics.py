@@ -27,7 +27,8 @@ def learn_metrics(model: ModelSpec) -> ModelSpec:
 def _target(model: ModelSpec, spec: TermSpec) -> Target:
     """From a fit without any term of the same curve, or any that awaits its own metric."""
     training, curves = model.training, model.training.reader.curves
-    same = {key for key in curves if curves[key].name == curves[spec.inputs[0]].name}
+    names = {curves[key].name for key in spec.inputs if key in curves}
+    same = {key for key in curves if curves[key].name in names}
     others = [
         other
         for other in model.terms

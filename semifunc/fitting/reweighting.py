@@ -25,6 +25,8 @@ from semifunc.state import Array
 MOST_ITERATIONS = 80
 SEARCHING_ITERATIONS = 30
 SHAPE_ITERATIONS = 3
+MANY_EDF = 0.05
+"""From this share of the rows on, a smooth fit with a large scale may hide a better one."""
 WIDE = 200
 """With more columns, a search saves time by starting where that of a similar model ended."""
 DRIFT_ROWS = 4_000
@@ -73,7 +75,7 @@ def _reweight(model: ModelSpec, start: Estimate | None) -> Estimate:
 
 
 def _at_any_scale(estimate: Estimate) -> Estimate | None:
-    """A much rougher fit, if that would be best were the scale free."""
+    """A much rougher fit, if that would be best were the scale free, or if the rows are few."""
     model, compressed, gram = estimate.model, estimate.compressed, estimate.problem.gram.copy()
     gram[RESPONSE, RESPONSE] += compressed.pearson - compressed.loss
     active = estimate.problem.active.copy()
@@ -81,7 +83,12 @@ def _at_any_scale(estimate: Estimate) -> Estimate | None:
     free = replace(estimate.problem, gram=gram, scale=None, active=active)
     smoothing = choose_smoothing(model, free, estimate.owners, estimate.smoothing.position, False)
     rougher = solve(model, compressed, replace(estimate, smoothing=smoothing), frozen=True)
-    return rougher if rougher.edf > 1.15 * estimate.edf + 1 else None
+    if rougher.edf > 1.15 * estimate.edf + 1:
+        return rougher
+    if estimate.edf < MANY_EDF * model.rows.count:
+        return None
+    smoothing = replace(smoothing, position=smoothing.position - 6 * smoothing.searched)
+    return solve(model, compressed, replace(estimate, smoothing=smoothing), frozen=True)
 
 
 def objective(estimate: Estimate, scaled_as: Estimate) -> float:

@@ -70,14 +70,18 @@ def measure_scores(estimate: Estimate, power: float = 0.5) -> Scores:
     return scores
 
 
-def left_out_predictor(estimate: Estimate, codes: Array) -> Array:
-    """Each row's linear predictor without its group, at the chosen smoothing. For
-    rows in memory."""
+def left_out_predictor(estimate: Estimate, codes: Array) -> tuple[Array, Array]:
+    """For rows in memory: each one's linear predictor without its group, and its leverage."""
     scorer = _Scorer(estimate.predictor, estimate.family, estimate.solution.covariance, 1.0)
-    rows, parts = estimate.model.training.table.rows, _in_blocks(codes)  # type: ignore[union-attr]
+    source, rows = estimate.model.rows.source, estimate.model.training.table.rows  # type: ignore[union-attr]
+    if isinstance(source, dict):
+        return scorer.of_rows(source, None, codes, keep=True)["left out"]
+    parts = _in_blocks(codes)
     blocks = ((estimate.design.treat(rows.block(part)), codes[part]) for part in parts)
-    found = [scorer.of_rows(block, None, own, keep=True)["left out"][0] for block, own in blocks]
-    return np.concatenate(found)[np.argsort(np.concatenate(parts))]
+    found = [scorer.of_rows(block, None, own, keep=True)["left out"] for block, own in blocks]
+    order = np.argsort(np.concatenate(parts))
+    predictors, leverages = (np.concatenate(each)[order] for each in zip(*found))
+    return predictors, leverages
 
 
 def _in_blocks(codes: Array) -> list[Array]:
@@ -146,7 +150,10 @@ class _Scorer:
         moves = (restored[:, 1] - residuals).reshape(count, size, 1)
         moves = moves / factor if size == 1 else np.linalg.solve(factor.transpose(0, 2, 1), moves)
         if keep:
-            return Sums({"left out": [predictor - moves.reshape(predictor.shape)]})
+            leverages = row_squares(design_rows.reshape(count, -1))
+            if shared is not None:
+                leverages += shared.quadratic_form(self.covariance.levels)
+            return Sums({"left out": (predictor - moves.reshape(predictor.shape), leverages)})
         with np.errstate(all="ignore"):
             losses = self.family.losses(response, predictor - moves.reshape(predictor.shape))
         left_out = float(np.sum(losses * (1.0 if weights is None else weights)))

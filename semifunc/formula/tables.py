@@ -47,7 +47,8 @@ class MemoryTable:
         """Let go of the frame, once the rows have been read for good."""
         self._screened.columns = {}
         # Large curves are read in place. While this copy lives, pandas copies before it writes.
-        self._guard = self.head.copy(deep=False) if self.found else None
+        in_place = any(curves.is_in_place for curves in self.found.values())
+        self._guard = self.head.copy(deep=False) if in_place else None
         del self.head, self.weights, self.found
 
     def detach(self) -> None:

@@ -190,12 +190,12 @@ def predictor_and_errors(fit: FittedModel, block: Block) -> Array:
 def novelty_labels(fit: FittedModel) -> dict[str, str]:
     """For each way that a curve is read: the curve's name, or its first term's if that is taken."""
     names = [curve.name for curve in fit.design.reader.curves.values()]
-    return {
-        key: name
-        if names.count(name) == 1
-        else next(e.label for e in fit.design.effects if key in e.term.inputs)
-        for key, name in zip(fit.design.reader.curves, names)
-    }
+    labels = {}
+    for key, name in zip(fit.design.reader.curves, names):
+        effect = next(effect for effect in fit.design.effects if key in effect.term.inputs)
+        place = effect.term.inputs.index(key)
+        labels[key] = name if names.count(name) == 1 else effect.label + f"[{place}]" * (place > 0)
+    return labels
 
 
 def novelties(fit: FittedModel, block: Block) -> Array:

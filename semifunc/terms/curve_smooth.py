@@ -14,9 +14,10 @@ import numpy as np
 from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError
 from semifunc.formula.reader import Block
+from semifunc.kernels.features import Features
 from semifunc.kernels.functions import Kernel, Matern, squared_distances
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis
-from semifunc.kernels.metric import Features, MaternAndLinear, Projected, Target, learn_scales
+from semifunc.kernels.metric import MaternAndLinear, Projected, Target, learn_scales
 from semifunc.linalg import Banded, blurred, row_squares, transpose_times
 from semifunc.state import Array, stored
 from semifunc.terms import options
@@ -53,14 +54,16 @@ class CurveSmoothTerm(CurveTerm):
         if bandwidth := spec.get("bandwidth"):
             if len(spec.inputs) > 1:
                 raise SemifuncError(
-                    "bandwidth= is for a curve alone. Beside scalars it is learned."
+                    "bandwidth= is for one curve alone. Beside other inputs it is learned."
                 )
             kernel = Matern(bandwidth, order=3)
             coordinates = Coordinates(curves.mean(axis=0), np.maximum(grid.weights, 1e-300) ** -0.5)
         else:
             kernel, coordinates = spec.get("metric")
         placed = coordinates(_stacked(training.block, spec.inputs))
-        rank = spec.size(INITIAL_LANDMARKS, training.size)
+        # Up to half as many again, taking all the curves is cheaper than growing to them.
+        initial = training.size if training.size < 1.5 * INITIAL_LANDMARKS else INITIAL_LANDMARKS
+        rank = spec.size(initial, training.size)
         basis = LandmarkBasis.on(kernel, coordinates, _representatives(placed, rank))
         if isinstance(kernel, MaternAndLinear) and isinstance(coordinates, Projected):
             (bent, straight), spreads = (
@@ -72,13 +75,14 @@ class CurveSmoothTerm(CurveTerm):
             gradient = gradient @ (pull + straight.T / spreads[1])
         else:
             gradient = _pull(placed, basis.landmarks, bandwidth) * coordinates.spread[:, None]
-        deriv = spec.get("deriv", 0)
+        deriv, names = spec.get("deriv", 0), training.reader.curves.keys() & spec.inputs
         return cls(
             grid=grid,
             description=f"matern, deriv {deriv}, bandwidth {bandwidth:.4g}"
             if bandwidth
             else "matern, learned metric",
             deriv=deriv,
+            caveat="in the first curve, with the others held" * (len(names) > 1),
             basis=basis,
             gradient=gradient @ basis.whitening,
             rank=rank,
@@ -90,10 +94,17 @@ class CurveSmoothTerm(CurveTerm):
 
     @classmethod
     def learn_metric(cls, spec: TermSpec, target: Target) -> Settings:
-        (grid, curves), block = sample_curves(spec, spec.training), spec.training.block
-        points = _stacked(block, spec.inputs)
-        orders = range(1 if "deriv" in spec.options else 1 + min(2, grid.highest_derivative()))
-        features = Features.of(grid, curves, list(orders), points[:, curves.shape[1] :])
+        curves, block, inputs = spec.training.reader.curves, spec.training.block, []
+        for key in spec.inputs:
+            if key in curves:
+                grid = curves[key].grid
+                orders = range(
+                    1 if "deriv" in spec.options else 1 + min(2, grid.highest_derivative())
+                )
+                inputs.append(Features.of_curve(grid, block[key], list(orders)))
+            else:
+                inputs.append(Features.of_scalar(block[key]))
+        features, points = Features.side_by_side(inputs), _stacked(block, spec.inputs)
         centre = points.mean(axis=0)
         if spec.by is not None:  # where the term is absent, the rows say nothing
             own = block[spec.by] != 0 if spec.level is None else block[spec.by] == spec.level

@@ -28,6 +28,7 @@ MOST_NODES = 1_200
 LONG_GRID = 400
 PROBES = 16
 ADAPTIVE_KNOTS = 120
+LEAST_PROBE = 120
 SPARE_DIRECTIONS = 24
 
 
@@ -51,7 +52,9 @@ class FunctionalTerm(LinearCurveTerm):
         full = min(len(grid.points), training.size, basis.size)
         initial = max(8 * training.count**0.1, min(len(grid.points) / 4, 240))
         initial *= 3 if spec.get("order") == 1 else 1  # its spectrum decays slowly
-        rank = full if spec.is_probe else spec.size(initial, full, basis.n_free)
+        rank = spec.size(initial, full, basis.n_free)
+        if spec.is_probe:  # it keeps every direction, unless a rank is given
+            rank = max(spec.size(full, full), min(LEAST_PROBE, full))
         sweeps = 1 if kernel == "spline" or rank == full else 2
         curves = sketch(curves, offset, max(6 * rank, 150))
         unseen = count_unseen(grid, curves)

@@ -112,8 +112,13 @@ def _spec(call: Call, binder: Binder) -> TermSpec:
             with code.blamed():
                 values[name] = accepts[name](name, value)
     if kind.takes == "curve":
-        curve, *scalars = sorted(call.arguments, key=lambda code: not binder.names_curve(code))
-        inputs = [binder.curve(curve, values), *(binder.scalar(code, "number") for code in scalars)]
+        curve, *others = sorted(call.arguments, key=lambda code: not binder.names_curve(code))
+        inputs = [
+            binder.curve(code, values)
+            if code is curve or binder.names_curve(code)
+            else binder.scalar(code, "number")
+            for code in (curve, *others)
+        ]
     else:
         inputs = [binder.scalar(code, kind.takes) for code in call.arguments]
     label = f"{call.name}({', '.join(code.text for code in call.arguments)})"

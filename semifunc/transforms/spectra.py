@@ -125,8 +125,9 @@ class SavitzkyGolay(Transform):
             values = filtered(own, self.deriv)
             if self.deriv:  # from points to the grid's units, by the chain rule
                 step = filtered(points, 1)
-                if self.deriv == 2:
-                    values -= filtered(own, 1) * filtered(points - points[0], 2) / step
+                stretch = filtered(points - points[0], 2) / step if self.deriv == 2 else step * 0
+                if np.abs(stretch).max() > 1e-11:
+                    values -= filtered(own, 1) * stretch
                 values /= step**self.deriv
             treated[:, first : last + 1] = values
         return treated

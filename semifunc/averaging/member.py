@@ -1,0 +1,86 @@
+"""One fit of an average, with its predictions for rows that it is made to leave out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from semifunc.errors import SemifuncError
+from semifunc.fitted import SFLMResults
+from semifunc.fitting.scores import left_out_predictor
+from semifunc.model import sflm
+from semifunc.results.prediction import unmodelled_variance
+from semifunc.state import Array
+
+TUNED_CHARGE, ADAPTIVE_CHARGE = 0.35, 1.5
+
+
+@dataclass
+class Member:
+    """A fit, with arrays for all the table's rows that are NaN where it had none."""
+
+    results: SFLMResults
+    left_out: Array
+    """The mean, from the fit without the row's group."""
+    response: Array
+    weights: Array
+    leverage: Array
+    groups: int
+    notes: list[str]
+    """What the average must say, whatever the member's weight."""
+
+    @classmethod
+    def of(cls, formula: str, frame: pd.DataFrame, options: dict[str, Any]) -> Member:
+        results, notes = sflm(formula, frame, **options), []
+        if not isinstance(results, SFLMResults):
+            raise SemifuncError("An average takes one response. Make one for each.")
+        if "rho" in results.shape and "ar1(" not in formula:  # the fit added it
+            serial = next(e.term for e in results._fit.design.effects if e.term.takes == "time")
+            time = results._fit.design.reader.scalars[serial.inputs[0]].name
+            results = sflm(f"{formula} + ar1({time}, rho=0)", frame, **options)
+            notes.append(
+                f"The errors are correlated along {time}, so forecasts will err more than is "
+                "expected here. To forecast, use sflm() with ar1()."
+            )
+        if results.family.diagnostics in ("survival", "quantile") or "rho" in results.shape:
+            raise SemifuncError(
+                "An average needs fits of a mean, without Surv(), Quantile or ar1()."
+            )
+        rows, model = results._rows, results._rows.estimate.model
+        read = model.training.table.over_rows(lambda rows: rows)
+        codes = np.arange(len(read)) if model.groups is None else model.groups.codes(read)
+        predictor, leverage = left_out_predictor(rows.estimate, codes)
+        by_row = (
+            results.family.mean(predictor),
+            rows.response * 1.0,
+            rows.weights,
+            leverage.clip(0, 0.999),
+        )
+        return cls(results, *map(read.spread, by_row), len(np.unique(codes)), notes)  # type: ignore[call-arg]
+
+    @property
+    def tuning_charge(self) -> float:
+        """The share by which left-out errors flatter it, since all the rows shaped its kernels."""
+        terms = self.results._rows.estimate.model.terms
+        charges = [
+            ADAPTIVE_CHARGE if t.is_adaptive else TUNED_CHARGE * t.is_selected for t in terms
+        ]
+        return max(charges, default=0.0) / self.groups**0.5
+
+    def spread(self, values: Array) -> Array:
+        whole = np.full(len(self.response), np.nan)
+        whole[~np.isnan(self.response)] = values
+        return whole
+
+    def left_out_variance(self) -> Array:
+        """Of the mean."""
+        rows, fit = self.results._rows, self.results._fit
+        variance = self.leverage * fit.scale / self.spread(np.maximum(rows.working()[1], 1e-300))
+        if fit.design.width < 0.9 * fit.rows:  # else every row has a column of its own
+            variance += self.spread(rows.compute(unmodelled_variance, 1)[:, 0])
+        return (
+            variance * self.spread(fit.family.link.slope(rows.predictor)) ** 2 / (1 - self.leverage)
+        )
