@@ -14,6 +14,9 @@ from semifunc.formula.reader import RESPONSE
 from semifunc.kernels.metric import Target
 from semifunc.terms.base import TermSpec
 
+SMALL_WEIGHT = 0.1
+"""As a share of the mean."""
+
 
 def learn_metrics(model: ModelSpec) -> ModelSpec:
     asking = {n: spec for n, spec in enumerate(model.terms) if spec.kind.learns_metric(spec)}
@@ -52,4 +55,6 @@ def _target(model: ModelSpec, spec: TermSpec) -> Target:
     if groups is not None:  # scans that share a response say no more than one of them
         distinct = np.unique((groups + 1j * block[RESPONSE])[rows], return_index=True)[1]
         rows = rows[distinct] if len(distinct) >= 30 else rows
-    return Target(rows, residuals, weights.mean() / np.maximum(weights, 1e-300), columns, groups)
+    # Weights that come from residuals would make a metric fit closer, so only small ones count.
+    noises = np.maximum(SMALL_WEIGHT * weights.mean() / np.maximum(weights, 1e-300), 1.0)
+    return Target(rows, residuals, noises, columns, groups)

@@ -22,7 +22,7 @@ from semifunc.linalg import (
 )
 from semifunc.state import Array
 
-WHOLE_COMPONENTS = 60
+WHOLE_COMPONENTS = 40
 BANDS, BAND_COMPONENTS = 6, 6
 SMOOTHING = 0.004
 """For each order of a derivative: the smoother's standard deviation, as a share of the grid."""

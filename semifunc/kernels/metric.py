@@ -33,7 +33,7 @@ PRIORS = {
 MOST_STEPS = 16
 ROWS = 250, 450
 """The metric is learned from 60% of the rows, within these limits. Each step costs their cube."""
-GROUP_VARIANCE = 0.15
+GROUP_VARIANCE = 0.05
 """Of the error that a group shares, over the rest. Estimated, it takes over the whole signal
 wherever the response differs little within groups."""
 
