@@ -1,5 +1,6 @@
 """Pre-treatments, the learned metric, averages, outliers and several responses."""
 
+from dataclasses import replace
 from functools import cache
 
 import matplotlib.pyplot as plt
@@ -12,9 +13,11 @@ from sklearn.base import clone
 
 import semifunc
 from semifunc import SemifuncError, auto, average, datasets, sflm
-from semifunc.averaging.average import Member
+from semifunc.averaging.member import Member
+from semifunc.data import layouts
 from semifunc.data.grid import Grid
-from semifunc.kernels.metric import Features, Target, learn_scales
+from semifunc.kernels.features import Features
+from semifunc.kernels.metric import MaternAndLinear, Target, average_gradients, learn_scales
 from semifunc.sklearn import AutoClassifier, AutoRegressor
 
 
@@ -75,12 +78,20 @@ def test_refused_treatments(term, message):
         sflm(f"y ~ {term}", sample())
 
 
+def features_of(*inputs):
+    grid = Grid(GRID, np.zeros(20, bool), "number")
+    return Features.side_by_side(
+        [
+            Features.of_curve(grid, x, [0, 1]) if x.ndim > 1 else Features.of_scalar(x)
+            for x in inputs
+        ]
+    )
+
+
 def test_the_metrics_gradient_matches_differences(monkeypatch):
     data = sample(40)
     points = np.column_stack([matrix(data), data.z])
-    features = Features.of(
-        Grid(GRID, np.zeros(20, bool), "number"), points[:, :-1], [0, 1], points[:, -1:]
-    )
+    features = features_of(points[:, :-1], points[:, -1])
     target = Target(
         np.arange(40),
         data[["y", "w"]].to_numpy(),
@@ -100,7 +111,83 @@ def test_the_metrics_gradient_matches_differences(monkeypatch):
 
     monkeypatch.setattr("scipy.optimize.minimize", check)
     with pytest.raises(StopIteration):
-        learn_scales(features, (points - points.mean(axis=0)) @ features.projection, target)
+        learn_scales(features, features.coordinates(points)(points), target)
+
+
+def test_the_average_gradient_matches_differences():
+    data = [sample(30, seed) for seed in range(2)]
+    inputs = matrix(data[0]), matrix(data[1]), data[0].z.to_numpy()
+    points, features, kernel = np.column_stack(inputs), features_of(*inputs), MaternAndLinear(2.0)
+    spread = np.random.default_rng(0).uniform(2, 6, (2, len(features.loadings)))
+    coordinates = replace(features.coordinates(points), spread=spread)
+    landmarks = coordinates(points[:7])
+    sections = lambda step: kernel(coordinates(points + step), landmarks).mean(axis=0)  # noqa: E731
+    slopes = [(sections(step) - sections(-step)) / 2e-5 for step in 1e-5 * np.eye(points.shape[1])]
+    close(np.matmul(*average_gradients(kernel, coordinates, points, landmarks)), slopes, 1e-5)
+
+
+def test_two_curves_interact(tmp_path):
+    data = sample(500).assign(u=sample(500, seed=1).x)
+    truth = (matrix(data).mean(axis=1) - 1) * (matrix(data, "u").mean(axis=1) - 1)
+    data["y"] += truth - data.signal
+    joint, apart = (sflm(f"y ~ {terms}", data[:350]) for terms in ("s(x, u)", "s(x) + s(u)"))
+    joint.save(tmp_path / "model")
+    errors = [
+        rmse(fit.predict(data[350:]), truth[350:])
+        for fit in (semifunc.load(tmp_path / "model"), apart)
+    ]
+    assert errors[0] < 0.4 * errors[1]
+    assert list(sflm("y ~ s(snv(x), x)", data[:60]).novelty()) == [
+        "s(snv(x), x)",
+        "s(snv(x), x)[1]",
+    ]
+
+
+def test_auto_on_curves_too_short_to_filter():
+    data = sample(100, grid=np.arange(4.0)).eval("y = y - sin(2 * 3.14159 * z) - w**2")
+    assert auto("y ~ x", data).metrics["rmse"] < 0.4
+
+
+@pytest.mark.parametrize("layout", ["wide", "cells", "ragged"])
+def test_jobs_change_nothing_and_curves_are_read_once(layout, monkeypatch):
+    data, whole, read = sample(90), [], layouts._read_curve
+    rows = [row[: 21 - n % 3] for n, row in enumerate(matrix(data))]
+    ragged = semifunc.curves(rows, [GRID[: len(row)] for row in rows])
+    data = {"wide": wide(data), "cells": data.assign(x=list(matrix(data)))}.get(
+        layout, data.assign(x=ragged)
+    )
+    folds = [(np.arange(90) % 3 != n, np.arange(90) % 3 == n) for n in range(3)]
+    by_hand = pd.concat([sflm("y ~ f(x)", data[a]).predict(data[b]) for a, b in folds]).sort_index()
+
+    def counted(frame, *arguments):
+        whole.append(len(frame) != 50)  # `auto` looks at a few rows for the number of points
+        return read(frame, *arguments)
+
+    monkeypatch.setattr(layouts, "_read_curve", counted)
+    close(semifunc.cross_validate("y ~ f(x)", data, folds).predictions, by_hand)
+    for call in (
+        lambda **jobs: semifunc.cross_validate("y ~ f(x)", data, **jobs).predictions,
+        lambda **jobs: semifunc.compare(["y ~ f(x)", "y ~ f(snv(x)) + z"], data, **jobs),
+        lambda **jobs: sflm("y + w ~ f(x)", data, **jobs)["w"].fittedvalues,
+        lambda **jobs: average(["y ~ f(x)", "y ~ f(x) + z"], data, **jobs).predict(),
+        lambda **jobs: auto("y ~ x", data, **jobs).predict(),
+    ):
+        whole.clear()
+        together = call(n_jobs=2)
+        assert sum(whole) == 1
+        close(together, call(), 1e-5)
+
+
+def test_jobs_pass_on_errors_and_warnings():
+    data = sample().assign(sure=lambda frame: frame.z > 0.5, other=lambda frame: frame.w > 0.5)
+    with pytest.warns(semifunc.SemifuncWarning, match="separated") as caught:
+        sflm("sure + other ~ z", data, family="binomial", n_jobs=-1)
+    assert caught[0].filename == __file__
+    with pytest.raises(SemifuncError, match="no column 'nope'"):
+        average(["y ~ z", "y ~ nope"], data, n_jobs=2)
+    for jobs in (0, 1.5, "2"):
+        with pytest.raises(SemifuncError, match="n_jobs"):
+            semifunc.cross_validate("y ~ z", data, n_jobs=jobs)
 
 
 def test_a_curve_and_a_scalar_interact():

@@ -1,12 +1,13 @@
 """How a curve is seen by a learned metric.
 
 Its views are the principal components of itself and of its smoothed derivatives, over the whole
-axis and over bands of it. A feature's scale is its view's, times a power of its variance.
+axis and over bands of it. The first derivative is divided by its own size, which leaves the curve's
+shape, as SNV does. A feature's scale is its view's, times a power of its variance.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,22 @@ from scipy import linalg
 
 from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError
+from semifunc.kernels.landmarks import Coordinates
 from semifunc.linalg import (
     blurred,
     principal_axes,
     row_squares,
     transpose_times,
 )
-from semifunc.state import Array
+from semifunc.state import Array, stored
 
 WHOLE_COMPONENTS = 40
 BANDS, BAND_COMPONENTS = 6, 6
 SMOOTHING = 0.004
 """For each order of a derivative: the smoother's standard deviation, as a share of the grid."""
+SIZE_COMPONENTS = 16
+LEAST_SIZE = 0.1
+"""As a share of the usual size. A nearly flat curve has no shape to speak of."""
 STEEPEST = 3.0
 MOST_POINTS = 1_200
 
@@ -33,17 +38,47 @@ Loading = dict[tuple[Any, ...], float]
 """How far the log of one feature's scale moves with each parameter, whose kind comes first."""
 
 
-@dataclass
-class Features:
-    """`inputs @ projection`. Each view has a total variance of one."""
+@stored("projected coordinates", "projection sizers owners means")
+@dataclass(eq=False, kw_only=True)
+class Projected(Coordinates):
+    """Features, scaled by each row of `spread` in turn.
+
+    They are `(points - centre) @ projection`, but for those of shape. These are divided by the
+    length of `points @ sizers` over the columns that `owners` marks, and centred afterwards.
+    """
 
     projection: Array
+    sizers: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    owners: Array = field(default_factory=lambda: np.zeros((0, 0)))
+    means: Array | float = 0.0
+
+    def __call__(self, points: Array) -> Array:
+        features = np.divide(*self.fractions(points)) - self.means
+        return np.hstack([features / spread for spread in self.spread])
+
+    def fractions(self, points: Array) -> tuple[Array, Array]:
+        """The features' numerators and denominators."""
+        linear = (points - self.centre) @ self.projection
+        if not self.owners.size:
+            return linear, np.ones(linear.shape)
+        of_shape = self.owners.any(axis=0)
+        squares = (points @ self.sizers) ** 2 @ self.owners + np.where(of_shape, LEAST_SIZE**2, 1)
+        return linear + self.centre @ self.projection * of_shape, np.sqrt(squares)
+
+
+@dataclass
+class Features:
+    """The parts of `Projected`, for one input or several. Each view has a total variance of one."""
+
+    projection: Array
+    sizers: Array
+    owners: Array
     loadings: list[Loading]
 
     @classmethod
     def of_scalar(cls, values: Array) -> Features:
-        spread = values.std() if np.ptp(values) else np.inf
-        return cls(np.array([[1 / spread]]), [{("scalar",): 1.0}])
+        scale = 1 / values.std() if np.ptp(values) else 0.0
+        return cls(np.full((1, 1), scale), np.zeros((1, 0)), np.zeros((0, 1)), [{("scalar",): 1.0}])
 
     @classmethod
     def of_curve(cls, grid: Grid, curves: Array, orders: list[int]) -> Features:
@@ -52,30 +87,48 @@ class Features:
             if len(coarse.points) < 2 * MOST_POINTS:
                 means = bins.scaled(1 / np.bincount(bins.first)[bins.first])
                 found = cls.of_curve(coarse, transpose_times(means, curves.T).T, orders)
-                return cls(means @ found.projection, found.loadings)
-        size, centred = curves.shape[1], curves - curves.mean(axis=0)
-        places, roots = np.linspace(0, BANDS - 1, size), np.sqrt(grid.weights)
+                return replace(
+                    found, projection=means @ found.projection, sizers=means @ found.sizers
+                )
+        banded = orders[len(orders) // 2] if curves.shape[1] >= 4 * BANDS else None
+        views = [cls._of_derivative(grid, curves, order, order == banded) for order in orders]
+        return cls(
+            np.hstack([view.projection for view in views]),
+            np.hstack([view.sizers for view in views]),
+            linalg.block_diag(*(view.owners for view in views)),
+            [loading for view in views for loading in view.loadings],
+        )
+
+    @classmethod
+    def _of_derivative(cls, grid: Grid, curves: Array, order: int, has_bands: bool) -> Features:
+        size, roots = curves.shape[1], np.sqrt(grid.weights)
+        rounding = (
+            1e-11 * np.sqrt(row_squares(curves.T) @ grid.weights) / grid.spacing.mean() ** order
+        )
+        derivative, sizers = grid.derivative(order) if order else None, np.zeros((size, 0))
+        seen = curves if derivative is None else (derivative @ _smoothed(curves.T, grid, order)).T
+        if order == 1 and linalg.norm(seen * roots) > rounding:
+            axes, singular = principal_axes(
+                seen * roots, min(SIZE_COMPONENTS, *seen.shape), sweeps=2
+            )
+            unit = linalg.norm(singular) / len(seen) ** 0.5
+            sizers = axes * roots[:, None] / unit
+            seen = seen / np.sqrt(row_squares(seen @ sizers) + LEAST_SIZE**2)[:, None]
+        seen, places = seen - seen.mean(axis=0), np.linspace(0, BANDS - 1, size)
         bands = [np.sqrt(np.maximum(1 - np.abs(places - band), 0)) for band in range(BANDS)]
-        parts, loadings = [np.zeros((size, 0))], list[Loading]()
-        rounding = 1e-11 * np.sqrt(row_squares(curves.T) @ grid.weights)
-        for order in orders:
-            derivative, seen = grid.derivative(order) if order else None, centred
-            if derivative is not None:
-                seen = (derivative @ _smoothed(centred.T, grid, order)).T
-            has_bands, own = order == orders[len(orders) // 2] and size >= 4 * BANDS, []
-            for band, window in enumerate([np.ones(size), *bands * has_bands]):
-                count = BAND_COMPONENTS if band else WHOLE_COMPONENTS
-                least = rounding / grid.spacing.mean() ** order
-                axes, logs = _view(seen, window * roots, count, least)
-                own.append(axes)
-                for log in logs:
-                    loading = {("view", order, band > 0): 1.0, ("power", order, band > 0): -log}
-                    loadings.append(loading | ({("band", band): 1.0} if band else {}))
-            part = np.hstack(own)
-            if derivative is not None and part.size:
-                part = _smoothed(transpose_times(derivative, part), grid, order)
-            parts.append(part)
-        return cls(np.hstack(parts), loadings)
+        parts, loadings = [sizers], list[Loading]()
+        for band, window in enumerate([np.ones(size), *bands * has_bands]):
+            count = BAND_COMPONENTS if band else WHOLE_COMPONENTS
+            axes, logs = _view(seen, window * roots, count, rounding)
+            parts.append(axes)
+            for log in logs:
+                loading = {("view", order, band > 0): 1.0, ("power", order, band > 0): -log}
+                loadings.append(loading | ({("band", band): 1.0} if band else {}))
+        both = np.hstack(parts)
+        if derivative is not None and both.size:
+            both = _smoothed(transpose_times(derivative, both), grid, order)
+        sizers, projection = np.hsplit(both, [sizers.shape[1]])
+        return cls(projection, sizers, np.ones((sizers.shape[1], len(loadings))), loadings)
 
     @classmethod
     def side_by_side(cls, inputs: list[Features]) -> Features:
@@ -89,7 +142,14 @@ class Features:
             raise SemifuncError(
                 "All the curves are the same, so there is nothing to learn from them."
             )
-        return cls(linalg.block_diag(*(own.projection for own in inputs)), loadings)
+        parts = zip(*((own.projection, own.sizers, own.owners) for own in inputs))
+        return cls(*(linalg.block_diag(*part) for part in parts), loadings)  # type: ignore[call-arg]
+
+    def coordinates(self, points: Array) -> Projected:
+        """Unscaled, and centred on these points."""
+        parts = {"projection": self.projection, "sizers": self.sizers, "owners": self.owners}
+        raw = Projected(points.mean(axis=0), np.ones((1, 1)), **parts)
+        return replace(raw, means=raw(points).mean(axis=0)) if self.owners.size else raw
 
 
 def _view(seen: Array, weights: Array, count: int, least: float) -> tuple[Array, Array]:

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from semifunc.kernels.features import Features
+from semifunc.kernels.features import Features, Projected
 from semifunc.kernels.functions import Kernel, Matern, squared_distances
-from semifunc.kernels.landmarks import Coordinates
 from semifunc.linalg import (
     cholesky,
     invert_lower,
@@ -68,16 +67,32 @@ class MaternAndLinear(Kernel):
         return self.variance + row_squares(np.hsplit(points, 2)[1])
 
 
-@stored("projected coordinates", "projection")
-@dataclass(eq=False, kw_only=True)
-class Projected(Coordinates):
-    """Features, scaled by each row of `spread` in turn."""
+def matern_nearness(placed: Array, landmarks: Array) -> Array:
+    """Times a landmark less a row, this is the gradient of the landmark's section at the row."""
+    reach = np.sqrt(5 * squared_distances(placed, landmarks))
+    return (1 + reach) * np.exp(-reach) * (5 / 3)
 
-    projection: Array
 
-    def __call__(self, points: Array) -> Array:
-        features = (points - self.centre) @ self.projection
-        return np.hstack([features / spread for spread in self.spread])
+def average_gradients(
+    kernel: MaternAndLinear, coordinates: Projected, points: Array, landmarks: Array
+) -> tuple[Array, Array]:
+    """Two factors of each landmark's section's gradient in the inputs, averaged over `points`."""
+    numerators, sizes = coordinates.fractions(points)
+    spreads, (bent, straight) = coordinates.spread, np.hsplit(landmarks, 2)
+    placed = (numerators / sizes - coordinates.means) / spreads[0]
+    nearness = kernel.variance * matern_nearness(placed, bent)
+    pulls = bent.T * ((1 / sizes).T @ nearness) - (placed / sizes).T @ nearness
+    pulls = pulls / spreads[0, :, None] + (straight * (1 / sizes).sum(axis=0) / spreads[1]).T
+    if not coordinates.owners.size:
+        return coordinates.projection, pulls / len(points)
+    through_sizes = np.zeros((len(coordinates.owners), len(landmarks)))
+    for owned in np.unique(coordinates.owners, axis=0):
+        own, rates = (coordinates.owners == owned).all(axis=1), numerators * owned / sizes**3
+        along = (rates / spreads[0]) @ bent.T - row_products(rates / spreads[0], placed)[:, None]
+        along = nearness * along + (rates / spreads[1]) @ straight.T
+        through_sizes[own] = -(points @ coordinates.sizers[:, own]).T @ along
+    left = np.hstack([coordinates.projection, coordinates.sizers])
+    return left, np.vstack([pulls, through_sizes]) / len(points)
 
 
 def learn_scales(features: Features, values: Array, target: Target) -> tuple[Array, Array, float]:

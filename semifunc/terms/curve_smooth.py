@@ -14,10 +14,16 @@ import numpy as np
 from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError
 from semifunc.formula.reader import Block
-from semifunc.kernels.features import Features
-from semifunc.kernels.functions import Kernel, Matern, squared_distances
+from semifunc.kernels.features import Features, Projected
+from semifunc.kernels.functions import Kernel, Matern
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis
-from semifunc.kernels.metric import MaternAndLinear, Projected, Target, learn_scales
+from semifunc.kernels.metric import (
+    MaternAndLinear,
+    Target,
+    average_gradients,
+    learn_scales,
+    matern_nearness,
+)
 from semifunc.linalg import Banded, blurred, row_squares, transpose_times
 from semifunc.state import Array, stored
 from semifunc.terms import options
@@ -60,21 +66,20 @@ class CurveSmoothTerm(CurveTerm):
             coordinates = Coordinates(curves.mean(axis=0), np.maximum(grid.weights, 1e-300) ** -0.5)
         else:
             kernel, coordinates = spec.get("metric")
-        placed = coordinates(_stacked(training.block, spec.inputs))
+        placed = coordinates(points := _stacked(training.block, spec.inputs))
         # Up to half as many again, taking all the curves is cheaper than growing to them.
         initial = training.size if training.size < 1.5 * INITIAL_LANDMARKS else INITIAL_LANDMARKS
         rank = spec.size(initial, training.size)
         basis = LandmarkBasis.on(kernel, coordinates, _representatives(placed, rank))
         if isinstance(kernel, MaternAndLinear) and isinstance(coordinates, Projected):
-            (bent, straight), spreads = (
-                np.hsplit(basis.landmarks, 2),
-                coordinates.spread[:, :, None],
-            )
-            pull = kernel.variance * _pull(np.hsplit(placed, 2)[0], bent, 1.0) / spreads[0]
-            gradient = _per_length(coordinates.projection[: len(grid.points)], grid)
-            gradient = gradient @ (pull + straight.T / spreads[1])
+            left, right = average_gradients(kernel, coordinates, points, basis.landmarks)
+            gradient = _per_length(left[: len(grid.points)], grid) @ (right @ basis.whitening)
         else:
-            gradient = _pull(placed, basis.landmarks, bandwidth) * coordinates.spread[:, None]
+            nearness = matern_nearness(placed / bandwidth, basis.landmarks / bandwidth)
+            pulls = basis.landmarks.T * nearness.sum(axis=0) - placed.T @ nearness
+            gradient = (
+                pulls @ basis.whitening * coordinates.spread[:, None] / bandwidth**2 / len(placed)
+            )
         deriv, names = spec.get("deriv", 0), training.reader.curves.keys() & spec.inputs
         return cls(
             grid=grid,
@@ -84,7 +89,7 @@ class CurveSmoothTerm(CurveTerm):
             deriv=deriv,
             caveat="in the first curve, with the others held" * (len(names) > 1),
             basis=basis,
-            gradient=gradient @ basis.whitening,
+            gradient=gradient,
             rank=rank,
         )
 
@@ -105,13 +110,13 @@ class CurveSmoothTerm(CurveTerm):
             else:
                 inputs.append(Features.of_scalar(block[key]))
         features, points = Features.side_by_side(inputs), _stacked(block, spec.inputs)
-        centre = points.mean(axis=0)
+        coordinates = features.coordinates(points)
         if spec.by is not None:  # where the term is absent, the rows say nothing
             own = block[spec.by] != 0 if spec.level is None else block[spec.by] == spec.level
             rows = target.rows[own[target.rows]]
             target = replace(target, rows=rows if len(rows) > 10 else target.rows)
-        *scales, variance = learn_scales(features, (points - centre) @ features.projection, target)
-        coordinates = Projected(centre, 1 / np.array(scales), projection=features.projection)
+        *scales, variance = learn_scales(features, coordinates(points), target)
+        coordinates = replace(coordinates, spread=1 / np.array(scales))
         return {"metric": (MaternAndLinear(variance), coordinates)}
 
     @property
@@ -155,13 +160,6 @@ class CurveSmoothTerm(CurveTerm):
 
 def _stacked(block: Block, keys: list[str]) -> Array:
     return block[keys[0]] if len(keys) == 1 else np.column_stack([block[key] for key in keys])
-
-
-def _pull(placed: Array, landmarks: Array, bandwidth: float) -> Array:
-    """The gradient of each landmark's Matérn section, averaged over the rows."""
-    reach = np.sqrt(5 * squared_distances(placed, landmarks)) / bandwidth
-    nearness = (1 + reach) * np.exp(-reach) * (5 / 3 / bandwidth**2 / len(placed))
-    return landmarks.T * nearness.sum(axis=0) - placed.T @ nearness
 
 
 def _per_length(gradient: Array, grid: Grid) -> Array:
