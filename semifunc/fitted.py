@@ -73,7 +73,7 @@ class SFLMResults(Answers):
         alpha: float = 0.05,
         simultaneous: bool = False,
         partial_residuals: bool = False,
-        xlabel: str | None = None,
+        xlabel: str | Sequence[str] | None = None,
         titles: str | Sequence[str] | None = None,
     ) -> Figure:
         """Draw each term with its band.
@@ -91,8 +91,9 @@ class SFLMResults(Answers):
             Whether each band should hold its whole function at once.
         partial_residuals : bool
             Whether to add them to smooths of one scalar.
-        xlabel : str, optional
-            For the curves' axis. By default their name, with any unit that their headers have.
+        xlabel : str or list of str, optional
+            For the curves' axis, or one for each panel. By default a curve's name, with any unit
+            that its headers have.
         titles : str or list of str, optional
             One for each panel.
         """

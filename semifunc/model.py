@@ -169,8 +169,9 @@ def sflm(
         spec = read_model(
             text, data, family, scale, weights, sampling_weights, groups, missing, variables
         )
-        options = {"algorithm": algorithm, "cov_type": cov_type, "select": select}
-        return SFLM(text, spec).fit(method, gamma=gamma, **options)
+        return SFLM(text, spec).fit(
+            method, gamma=gamma, algorithm=algorithm, cov_type=cov_type, select=select
+        )
 
     if len(formulas) == 1 and n_jobs is None:
         return fit(formula)

@@ -252,10 +252,10 @@ def test_auto_on_tecator_and_through_a_file(tmp_path):
 def test_auto_withstands_wrong_references_and_names_them():
     data, new = sample(200).eval("y = y - sin(2 * 3.14159 * z) - w**2"), sample(300, seed=1)
     truth = new.signal - np.sin(2 * np.pi * new.z) - new.w**2
-    clean = rmse(auto("y ~ x", data).predict(new), truth)
+    clean = rmse(sflm("y ~ f(x)", data).predict(new), new.y - new.signal + truth)
     data.loc[:7, "y"] += 3 * data.y.std()
     results = auto("y ~ x", data)
-    assert rmse(results.predict(new), truth) < clean + 0.03
+    assert rmse(results.predict(new), new.y - new.signal + truth) < 1.08 * clean
     assert set(range(8)) <= set(results.outliers().index)
 
 

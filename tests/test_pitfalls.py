@@ -559,3 +559,22 @@ def test_edits_after_from_formula_do_not_reach_the_fit(monkeypatch):
     values[:] = 0
     with quietly():
         close(model.fit().fittedvalues, expected)
+
+
+def test_a_slip_in_a_new_curve_is_named():
+    data, new = sample(), sample(5, seed=1)
+    results, values = sflm("y ~ f(snv(x))", data), matrix(new)
+    close(results.predict(with_curves(new, values * 1e4)), results.predict(new))
+    values[3, 4] = 9999999
+    with pytest.warns(SemifuncWarning, match="9999999 at 0.2 in row 3"):
+        results.predict(with_curves(new, values))
+
+
+def test_a_surface_is_not_taken_for_the_term_that_shares_its_label():
+    data = sample()
+    plain, surface = (sflm(f"y ~ {term}", data) for term in ("f(x)", "f(x, along=z)"))
+    with pytest.raises(SemifuncError, match="another kind"):
+        surface.nested_test(plain)
+    both = sflm("y ~ f(x) + f(x, along=z, label='added')", data)
+    assert list(both.nested_test(plain).index) == ["added", "pvalue"]
+    assert "0 to 1, 21 points" in str(sflm("y ~ af(x)", data).summary())

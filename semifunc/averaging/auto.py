@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,15 +27,14 @@ from semifunc.terms.functional import LEAST_PROBE
 from semifunc.terms.specs import parse_formula
 
 FOR_NUMBERS = (
-    "s(snv({bend}), {x}{beside}, deriv=0{rank})",
+    "s({x}{beside}{rank})",
     "s(snv({slope}), {x}{beside}, deriv=0{rank})",
     'f({x}, kernel="adaptive"{probe})',
     "s(snv({x}), {bend}{beside}, deriv=0{rank})",
     "s(snv({bend}), snv({slope}){beside}, deriv=0{rank})",
     "f(snv({x}))",
 )
-"""SNV shows a curve's shape, and a second view what SNV takes out."""
-WITHOUT_FILTERS = ("s({x}{beside}{rank})", 'f({x}, kernel="adaptive"{probe})', "f({x})")
+"""The first suits any curve. SNV shows a shape, and a second view what SNV takes out."""
 FOR_CLASSES = ("s({x}{beside}{rank})", "s(snv({x}){beside}{rank})", "f({x})", "f(snv({x}))")
 MOST_PILOTS = 2
 TAIL_DF = 2
@@ -126,9 +124,10 @@ def _tail_weights(member: Member) -> Array:
     A rare kind of curve is predicted badly without being wrong, so errors count by their leverage.
     """
     errors = (member.left_out - member.response) * np.sqrt(1 - member.leverage)
-    known = ~np.isnan(errors)
-    weights = 1 / (TAIL_DF + np.nan_to_num(errors / robust_spread(errors[known])) ** 2)
-    return weights / weights[known].mean()
+    known = errors[~np.isnan(errors)]
+    squares = np.nan_to_num((errors - np.median(known)) / robust_spread(known)) ** 2
+    weights = 1 / (TAIL_DF + squares)
+    return weights / weights[~np.isnan(errors)].mean()
 
 
 def _wild_rows(member: Member) -> Array:
@@ -190,13 +189,7 @@ def auto(
     kind = Family.of(family)
     kinds = FOR_CLASSES if kind.outputs is not None or kind.is_discrete else FOR_NUMBERS
     with held_warnings(), reading_once(frame), progress.task("Averaging", "member", len(kinds)):
-        fit = partial(_fit_members, frame=frame, options=options, n_jobs=n_jobs)
-        try:
-            members, wild = fit(inputs.formulas(kinds, len(frame)))
-        except SemifuncError:
-            if kinds is FOR_CLASSES:
-                raise
-            members, wild = fit(inputs.formulas(WITHOUT_FILTERS, len(frame)))  # for short stretches
+        members, wild = _fit_members(inputs.formulas(kinds, len(frame)), frame, options, n_jobs)
         blender = Blender(members, np.where(wild, 1e-3, 1.0))
         blender.drop_idle_members()
         blender.sharpen_classes()

@@ -10,65 +10,57 @@ from semifunc.state import Array
 
 WINDOWS = 40
 ROWS = 24
+NUDGE = 0.02
 
 
 def importance(fits: list[SFLMResults], weights: Array) -> dict[str, Array]:
-    """For each curve and window: how far predictions move when the detail in it is taken out.
+    """For each curve and window: how predictions move as the values there are drawn to the mean.
 
-    A curve's departure from the mean is bridged by a line there, which leaves it a plausible curve.
+    Only observed values move, so a curve's gaps and treatments follow as they would for new data.
     """
     moves: dict[str, tuple[Array, list[Array]]] = {}
     for results, weight in zip(fits, weights):
-        fit, training = results._fit, results._rows.estimate.model.training
-        rows = np.argsort(training.sample.hashes)[:ROWS]
-        for name in dict.fromkeys(curve.name for curve in fit.design.reader.curves.values()):
-            grids = {
-                key: c.grid.points for key, c in fit.design.reader.curves.items() if c.name == name
-            }
-            span = next(iter(grids.values()))
-            middles = moves.setdefault(name, (_middles(span), []))[0]
-            repeated = np.tile(rows, len(middles) + 1)
-            block = {
-                key: value[repeated]
-                for key, value in training.block.items()
-                if isinstance(value, np.ndarray)
-            }
-            for key, treatment in fit.design.treatments.items():
-                if key in grids:
-                    whole = training.block[observed_key(key)]
-                    curves = treatment.gaps.close(*(part[rows] for part in whole))
-                    block[key] = treatment.transform(_bridged(curves, grids[key], middles))
-            means = fit.family.mean(
-                fit.design.predictor(block | {COUNT: len(repeated)}, fit.coefficients)
-            )
-            means = means.reshape(len(middles) + 1, -1)
-            moves[name][1].append(weight * (means[1:] - means[0]))
+        design, training = results._fit.design, results._rows.estimate.model.training
+        for name in dict.fromkeys(curve.name for curve in design.reader.curves.values()):
+            grids = {k: c.grid.points for k, c in design.reader.curves.items() if c.name == name}
+            windows = moves.setdefault(name, (_windows(next(iter(grids.values()))), []))[0]
+            observed = training.block[observed_key(next(iter(grids)))]
+            count = int(ROWS / max(np.mean(~np.isnan(observed.values)), 0.1))  # more, if sparse
+            rows = np.argsort(training.sample.hashes)[:count]
+            repeated = np.tile(rows, len(windows) + 1)
+            block = {k: v[repeated] for k, v in training.block.items() if isinstance(v, np.ndarray)}
+            for key, points in grids.items():
+                (values, incomplete), treatment = (
+                    training.block[observed_key(key)],
+                    design.treatments[key],
+                )
+                pulls = treatment.gaps.close(values, incomplete).mean(axis=0) - values[rows]
+                nudged = values[rows] + NUDGE * _bumps(points, windows)[:, None] * pulls
+                block[key] = treatment.apply(
+                    np.vstack([values[rows], *nudged]), incomplete[repeated]
+                )
+            predictor = design.predictor(block | {COUNT: len(repeated)}, results._fit.coefficients)
+            means = results.family.mean(predictor).reshape(len(windows) + 1, -1)
+            moves[name][1].append(weight * (means[1:] - means[0]) / NUDGE)
     return {
-        name: np.column_stack([middles[:, 1], np.sqrt(np.mean(_added(parts), axis=1))])
-        for name, (middles, parts) in moves.items()
+        name: np.column_stack([windows[:, 1], np.sqrt(np.mean(_added(parts) ** 2, axis=1))])
+        for name, (windows, parts) in moves.items()
     }
 
 
 def _added(parts: list[Array]) -> Array:
-    """Members that used different numbers of rows cannot cancel each other."""
+    """On the rows that all the members have."""
     size = min(part.shape[1] for part in parts)
-    return np.sum([part[:, :size] for part in parts], axis=0) ** 2
+    return np.sum([part[:, :size] for part in parts], axis=0)
 
 
-def _middles(points: Array) -> Array:
+def _windows(points: Array) -> Array:
     """Rows of each window's start, middle and end."""
-    edges = points[np.unique(np.linspace(0, len(points) - 1, WINDOWS + 2).round().astype(int))]
-    edges = edges if len(edges) > 2 else np.linspace(edges[0], edges[1], 3)
-    return np.column_stack([edges[:-2], edges[1:-1], edges[2:]])
+    middles = points[np.unique(np.linspace(0, len(points) - 1, WINDOWS).round().astype(int))]
+    edges = np.pad(middles, 2, "reflect", reflect_type="odd")
+    return np.column_stack([edges[:-4], middles, edges[4:]])
 
 
-def _bridged(curves: Array, points: Array, windows: Array) -> Array:
-    """The curves, and then the same for each window."""
-    departures, versions = curves - curves.mean(axis=0), [curves]
-    for low, _, high in windows:
-        first, last = np.minimum(np.searchsorted(points, [low, high]), len(points) - 1)
-        inside, version = slice(first, last + 1), curves.copy()
-        line = np.linspace(departures[:, first], departures[:, last], last - first + 1, axis=1)
-        version[:, inside] += line - departures[:, inside]
-        versions.append(version.clip(curves.min(), curves.max()))
-    return np.vstack(versions)
+def _bumps(points: Array, windows: Array) -> Array:
+    heights = np.array([np.interp(points, window, [0, 1, 0]) for window in windows])
+    return np.sin(heights * np.pi / 2) ** 2

@@ -15,7 +15,7 @@ from semifunc.model import sflm
 from semifunc.results.prediction import unmodelled_variance
 from semifunc.state import Array
 
-TUNED_CHARGE, ADAPTIVE_CHARGE = 0.35, 1.5
+TUNED_CHARGE, ADAPTIVE_CHARGE = 0.35, 0.3
 
 
 @dataclass
@@ -42,8 +42,8 @@ class Member:
             time = results._fit.design.reader.scalars[serial.inputs[0]].name
             results = sflm(f"{formula} + ar1({time}, rho=0)", frame, **options)
             notes.append(
-                f"The errors are correlated along {time}, so forecasts will err more than is "
-                "expected here. To forecast, use sflm() with ar1()."
+                f"The errors are correlated along {time}, so forecasts may err more than is "
+                "expected here. Use validate() on a later period."
             )
         if results.family.diagnostics in ("survival", "quantile") or "rho" in results.shape:
             raise SemifuncError(
@@ -64,11 +64,11 @@ class Member:
     @property
     def tuning_charge(self) -> float:
         """The share by which left-out errors flatter it, since all the rows shaped its kernels."""
-        terms = self.results._rows.estimate.model.terms
-        charges = [
-            ADAPTIVE_CHARGE if t.is_adaptive else TUNED_CHARGE * t.is_selected for t in terms
-        ]
-        return max(charges, default=0.0) / self.groups**0.5
+        terms, results = self.results._rows.estimate.model.terms, self.results
+        adaptive = any(term.is_adaptive for term in terms)
+        tuned = adaptive or any(term.is_selected for term in terms)
+        local = ADAPTIVE_CHARGE * results.edf_total / results.nobs
+        return tuned * TUNED_CHARGE / self.groups**0.5 + adaptive * local
 
     def spread(self, values: Array) -> Array:
         whole = np.full(len(self.response), np.nan)

@@ -201,7 +201,7 @@ class AverageResults:
     def plot_components(
         self, axes: Any = None, *, xlabel: str | None = None, titles: Any = None
     ) -> Figure:
-        """For each curve: how far the prediction moves with its detail near each point."""
+        """For each curve: how far the prediction moves with its values near each point."""
         from semifunc.report.components import plot_importance
 
         curves = {curve.name: curve for curve in self._leader._fit.design.reader.curves.values()}

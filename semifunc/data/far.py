@@ -37,14 +37,13 @@ def _gaps_above(tail: Array, floor: float) -> Array:
     return np.reshape(found, (-1, 2))
 
 
-def cell_limits(curves: Array) -> tuple[float, float] | None:
-    """The limits beyond which a curve's values are slips, if any are.
+def cell_limits(curves: Array, least: float, most: float) -> tuple[float, float] | None:
+    """The limits beyond which a curve's values are slips, if any are. Those span `least` to `most`.
 
     Far values are slips when they are in very few curves, or are one code used again and again.
     Otherwise they are a rare kind of curve.
     """
     # A few columns understate the width of the bulk, so what is near them is near the rest too.
-    least, most = np.fmin.reduce(curves, axis=None), np.fmax.reduce(curves, axis=None)
     some = curves[:, [curves[0].argmin(), curves.shape[1] // 2, curves[0].argmax()]].T
     outer = int((1 - BULK) * len(curves))
     floor = np.partition(reduce(np.fmin, some, most), outer)[outer]

@@ -18,7 +18,7 @@ def collect_notes(estimate: Estimate) -> list[str]:
             "standardised coefficient) keeps the estimates finite, and their size depends on it."
         )
     if not estimate.converged:
-        urgent.append("The fit did not converge. Try the other method, or a simpler model.")
+        urgent.append("The fit did not converge. Leave out a term that the rows hardly determine.")
     for message in urgent:
         warn(message)
 

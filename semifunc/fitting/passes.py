@@ -125,7 +125,7 @@ class RowVariance:
 
     def __call__(self, pieces: list[Piece]) -> Array:
         total = np.zeros(pieces[0].shape[0])
-        for first, second in zip(*np.tril_indices(len(pieces))):
+        for first, second in ((a, b) for a in range(len(pieces)) for b in range(a + 1)):
             if (shared := overlap(pieces[first], pieces[second])) is None:
                 continue
             rows, left, right = shared

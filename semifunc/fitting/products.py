@@ -33,7 +33,8 @@ class CrossProducts:
             roots = np.sqrt(weights)
             together *= roots[:, None]
             others = {number: scale_rows(piece, roots) for number, piece in others.items()}
-        parts, earlier = Sums({(DENSE, DENSE): together.T @ together}), {DENSE: together}
+        parts = Sums({(DENSE, DENSE): together.T @ together})
+        earlier: dict[int, Piece] = {DENSE: together}
         for number, piece in others.items():
             for key, other in earlier.items():
                 if (shared := overlap(piece, other)) is not None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from semifunc.data.far import cell_limits
+from semifunc.data.far import FAR, cell_limits
 from semifunc.data.frames import has_column
 from semifunc.data.grid import Grid
 from semifunc.data.layouts import check_whole_name, curve_unit, is_curve, read_curve
@@ -216,10 +216,14 @@ class Binder:
     def _fence_slips(self, survey: Survey) -> bool:
         """Have far values in curves read as missing. Whether there were any."""
         found, sample = False, survey.sample
+        if sample is None:
+            return False
         for key, curve in self.reader.curves.items():
-            if sample is None or not (limits := cell_limits(sample.values[key])):
-                continue
             values = sample.values[key]
+            least, most = (float(end.reduce(values, axis=None)) for end in (np.fmin, np.fmax))
+            curve.usual = [least - FAR * (most - least), most + FAR * (most - least)]
+            if not (limits := cell_limits(values, least, most)):
+                continue
             row, column = np.nonzero((values < limits[0]) | (values > limits[1]))
             self.notes.append(
                 f"The curve {curve.name} has values far from all its others, such as "

@@ -15,7 +15,7 @@ from semifunc.data.layouts import read_curve
 from semifunc.data.resample import Coverage, Curves, OnGrid, check_covers, merge_twins
 from semifunc.data.sources import SharedCurves
 from semifunc.data.times import as_digits, local_grid
-from semifunc.errors import SemifuncError
+from semifunc.errors import SemifuncError, warn
 from semifunc.state import Array, stored
 from semifunc.transforms.gaps import GapRule
 
@@ -65,7 +65,7 @@ def as_observed(curves: Curves, zone: str | None) -> Curves:
 
 @stored(
     "curve",
-    "name grid gaps given_grid had_own_grid ragged interpolated joins_all limits snaps unit",
+    "name grid gaps given_grid had_own_grid ragged interpolated joins_all limits snaps unit usual",
 )
 @dataclass(eq=False)
 class CurveVariable:
@@ -85,6 +85,8 @@ class CurveVariable:
     are the same."""
 
     unit: str = ""
+    usual: list[float] | None = None
+    """A new value beyond these limits is far from all in the training sample."""
 
     @property
     def axis_label(self) -> str:
@@ -168,6 +170,18 @@ class CurveVariable:
             )
         return curves
 
+    def _warn_of_slips(self, values: Array, index: pd.Index, low: float, high: float) -> None:
+        """A curve that is far throughout is no slip, and a transform may well undo that."""
+        if np.fmin.reduce(values, axis=None) < low or np.fmax.reduce(values, axis=None) > high:
+            far = (values < low) | (values > high)
+            slips = far & np.isfinite(values) & (far.mean(axis=1, keepdims=True) < 0.1)
+            for row, column in np.argwhere(slips)[:1]:
+                warn(
+                    f"The curve {self.name} is {values[row, column]:.8g} at "
+                    f"{self.grid.show(column)} in row {index[row]}, far from all training values. "
+                    "If that is a code, make it NaN."
+                )
+
     def read(self, curves: Curves, index: pd.Index, predicting: bool) -> CurveRows:
         shared = isinstance(curves, SharedCurves)
         on_grid = isinstance(curves, SharedCurves) and np.array_equal(curves.grid, self.grid.points)
@@ -186,6 +200,8 @@ class CurveVariable:
         for start in range(0, count, step):
             block = slice(start, start + step)
             values = view.rows(block)
+            if predicting and self.usual:
+                self._warn_of_slips(values, index[block], *self.usual)
             with np.errstate(all="ignore"):
                 mixed = values @ weights
                 signature[:, block] = mixed, values[:, size // 2], values @ _spike_weights(size)

@@ -188,7 +188,8 @@ def _ties_are_samples(response: Array, features: Array, least: int) -> bool:
         return False
     steps = np.diff(features[order], axis=0) ** 2
     distances = [steps[:, window].sum(axis=(1, 2)) for window in _WINDOWS]
-    return any(np.quantile(each[tied], 0.75) < 0.7 * np.median(each[~tied]) for each in distances)
+    bar = 0.7 - 1.2 / np.sqrt(tied.sum())  # a few ties may be alike by chance
+    return any(np.quantile(each[tied], 0.75) < bar * np.median(each[~tied]) for each in distances)
 
 
 def _evidence(response: Array, points: Array, probes: Array) -> tuple[Array, Array, Array]:

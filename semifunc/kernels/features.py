@@ -147,7 +147,11 @@ class Features:
 
     def coordinates(self, points: Array) -> Projected:
         """Unscaled, and centred on these points."""
-        parts = {"projection": self.projection, "sizers": self.sizers, "owners": self.owners}
+        parts: dict[str, Any] = {
+            "projection": self.projection,
+            "sizers": self.sizers,
+            "owners": self.owners,
+        }
         raw = Projected(points.mean(axis=0), np.ones((1, 1)), **parts)
         return replace(raw, means=raw(points).mean(axis=0)) if self.owners.size else raw
 

@@ -70,7 +70,8 @@ class LandmarkBasis(Basis):
         if kernel.linear_is_free:  # its coefficients must be orthogonal to linear functions
             left, singular, _ = np.linalg.svd(_linear(landmarks, landmarks), full_matrices=False)
             count = int(np.sum(singular > 1e-10 * singular[0]))
-            reflect = partial(_reflected, *lapack.dgeqrf(left[:, :count])[:2])
+            reflectors, sizes = lapack.dgeqrf(left[:, :count])[:2]
+            reflect = partial(_reflected, reflectors, sizes)
             gram = reflect("T", reflect("T", gram).T)[count:, count:]
         largest = np.abs(gram).max(initial=0.0)
         root, pivots = pivoted_cholesky(gram, 1e-13 * largest)

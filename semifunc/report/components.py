@@ -39,7 +39,7 @@ def plot_components(
     alpha: float,
     simultaneous: bool,
     partial_residuals: bool,
-    xlabel: str | None,
+    xlabel: Any,
     titles: Any,
 ) -> Figure:
     labels = list(results.edf.index) if terms is None else np.ravel(terms).tolist()
@@ -53,22 +53,26 @@ def plot_components(
         if drawing.info.grid_size:
             design = results._fit.design
             key = design.effects[results._fit.effect_number(drawing.label)].term.inputs[0]
-            remaining[0].xaxis.label.set_text(xlabel or design.reader.curves[key].axis_label)
+            given = xlabel if isinstance(xlabel, str) else None
+            remaining[0].xaxis.label.set_text(given or design.reader.curves[key].axis_label)
         remaining = remaining[drawing.panel_count :]
-    _retitle(axes, titles)
+    _relabel(axes, xlabel, titles)
     return figure
 
 
-def _retitle(axes: list[Axes], titles: Any) -> None:
-    texts = [] if titles is None else np.ravel(titles).tolist()
-    if titles is not None and len(texts) != len(axes):
-        raise SemifuncError(f"titles= needs one for each of the {len(axes)} panels.")
-    for ax, text in zip(axes, texts):
-        ax.title.set_text(text)
+def _relabel(axes: list[Axes], xlabel: Any, titles: Any) -> None:
+    for name, given, places in (
+        ("xlabel", None if isinstance(xlabel, str) else xlabel, [ax.xaxis.label for ax in axes]),
+        ("titles", titles, [ax.title for ax in axes]),
+    ):
+        if given is not None and np.size(given) != len(axes):
+            raise SemifuncError(f"{name}= needs one for each of the {len(axes)} panels.")
+        for place, text in zip(places, [] if given is None else np.ravel(given).tolist()):
+            place.set_text(text)
 
 
 def plot_importance(
-    importance: dict[str, Array], curves: dict[str, Any], axes: Any, xlabel: str | None, titles: Any
+    importance: dict[str, Array], curves: dict[str, Any], axes: Any, xlabel: Any, titles: Any
 ) -> Figure:
     shown = [name for name in importance if name in curves]
     if not shown:
@@ -83,11 +87,11 @@ def plot_importance(
         annotate(
             ax,
             f"Where {name} matters",
-            xlabel or curves[name].axis_label,
-            "change without the local detail",
+            xlabel if isinstance(xlabel, str) else curves[name].axis_label,
+            "sensitivity of the prediction",
         )
         format_axis(ax.xaxis, kind)
-    _retitle(axes, titles)
+    _relabel(axes, xlabel, titles)
     return figure
 
 
@@ -110,6 +114,7 @@ class _Drawing:
             self.label, alpha=self.alpha, simultaneous=self.simultaneous
         )
         self.title = f"{self.label}, edf {self.results.edf[self.info.label]:.1f}"
+        self.scale = ", log hazard" * (self.results.family.diagnostics == "survival")
         count = len(self.info.arguments)
         self.is_surface = count == 2 and bool(np.ptp(self.info.ranges, axis=1).all())
         self.panel_count = count if count > 2 else 1
@@ -160,7 +165,7 @@ class _Drawing:
             beside.plot(on_axis(points, self.info.axes[0]), counts, ":", color=GREY, linewidth=1)
             beside.set(ylim=(0, None), ylabel="curves observed (dotted)")
             beside.spines["top"].set_visible(False)
-        annotate(ax, title, "t", quantity)
+        annotate(ax, title, "t", quantity + self.scale)
         format_axis(ax.xaxis, self.info.axes[0])
 
     def line(self, ax: Axes, values: pd.DataFrame, number: int) -> None:
@@ -169,13 +174,28 @@ class _Drawing:
             scatter(ax, self.argument(self.residuals, 0), self.residuals["partial"].to_numpy())
         self.band(ax, self.argument(values, number), values)
         zero_line(ax)
+        self.fit_to_bulk(ax, values, number)
         rug = np.unique(self.info.points[:, number])
         ax.vlines(
             rug, 0, 0.025, transform=ax.get_xaxis_transform(), color=GREY, linewidth=0.5, alpha=0.7
         )
         name, sliced = self.info.arguments[number], len(self.info.arguments) > 2
-        annotate(ax, self.title, name, "g, others at their medians" if sliced else f"g({name})")
+        quantity = "g, others at their medians" if sliced else f"g({name})"
+        annotate(ax, self.title, name, quantity + self.scale)
         format_axis(ax.xaxis, self.info.axes[number])
+
+    def fit_to_bulk(self, ax: Axes, values: pd.DataFrame, number: int) -> None:
+        """A band that flares out over a few far rows is cut off, so that the rest stays legible."""
+        assert self.info.points is not None
+        low, high = np.quantile(self.info.points[:, number], [0.005, 0.995])
+        places, limits = self.argument(values, number), values[["lower", "upper"]].to_numpy()
+        bulk = np.append(limits[(places >= low) & (places <= high)], 0.0)
+        if (
+            self.residuals is None
+            and np.isfinite(limits).all()
+            and np.ptp(limits) > 3 * np.ptp(bulk) > 0
+        ):
+            ax.set_ylim(bulk.min() - np.ptp(bulk) / 3, bulk.max() + np.ptp(bulk) / 3)
 
     def surface(self, ax: Axes) -> None:
         assert self.info.points is not None

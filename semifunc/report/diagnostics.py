@@ -105,7 +105,7 @@ def _of_survival(results: Answers, axes: Any) -> Figure:
     scatter(trend, times, schoenfeld, INK)
     trend.plot(*_binned(times, schoenfeld), color=ACCENT, linewidth=1.2)
     zero_line(trend)
-    title = f"Proportional hazards, p = {table['pvalue'].iloc[-1]:.2g}"
+    title = f"Proportional hazards of all terms, p = {table['pvalue'].iloc[-1]:.2g}"
     annotate(trend, title, "time", "Schoenfeld residual")
     _leverage(outliers, results, residuals, "deviance residual")
     return figure

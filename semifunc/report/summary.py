@@ -70,7 +70,7 @@ class Summary:
         """Plain text."""
         header, *others = self.tables
         tables = [header.render("plain", str), *(table.render("simple", str) for table in others)]
-        width = max(len(line) for table in tables for line in table.splitlines())
+        width = max(60, *(len(line) for table in tables for line in table.splitlines()))
         notes = "\n".join(
             textwrap.fill(f"Note: {note}", width, subsequent_indent="  ") for note in self.notes
         )
@@ -179,7 +179,11 @@ def _parametric(results: Numbers, alpha: float) -> Table:
         f"[{alpha / 2:g}",
         f"{1 - alpha / 2:g}]",
     ]
-    return Table(headers, rows, "lrrrrrr")
+    if results.family.diagnostics == "survival":
+        headers += ["HR", *headers[-2:]]
+        for row, ratios in zip(rows, np.exp(np.column_stack([params, limits]).clip(max=700))):
+            row += map(show_number, ratios)
+    return Table(headers, rows, "l" + "r" * (len(headers) - 1))
 
 
 def _terms(results: Numbers) -> Table:
@@ -188,7 +192,8 @@ def _terms(results: Numbers) -> Table:
     for label, edf, statistic, pvalue, df in tests.reindex(columns=_TEST_COLUMNS).itertuples():
         info, grid = results.term_info(label), ""
         if info.grid_size:
-            span = show_range(info.ranges[0, 0], info.ranges[-1, 1], info.axes[0])
+            end = info.ranges[0 if info.kind == "surface" else -1, 1]
+            span = show_range(info.ranges[0, 0], end, info.axes[0])
             grid = f"{span}, {info.grid_size} points"
         own = [name for name in lam.index if re.fullmatch(rf"{re.escape(label)}(\[\d+\])?", name)]
         penalty = ", ".join(f"{lam[name]:.3g}" for name in own) or "-"

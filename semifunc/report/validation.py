@@ -71,11 +71,16 @@ class Validation(HeldOut):
                     "l" + "r" * len(counts),
                 )
             )
-        return Summary(self.formula, tables, [])
+        notes, name = [], self.metrics.index[0]
+        if 1 < len(self.fold_metrics) <= 20:
+            listed = ", ".join(map(show_number, self.fold_metrics[name]))
+            notes.append(f"{_NAMES.get(name, name.title())} by fold: {listed}.")
+        if left := len(self.observed) - count:
+            notes.append(f"Rows without a prediction or a response: {left}.")
+        return Summary(self.formula, tables, notes)
 
     def plot(self, ax: Any = None) -> Figure:
-        """Predicted against reference; for classes, the confusion matrix; for
-        times, survival by risk."""
+        """Predicted against reference, the confusion matrix, or survival by predicted risk."""
         from semifunc.report import canvas, diagnostics
 
         figure, (ax,) = canvas.panels(1, ax)

@@ -71,6 +71,13 @@ def nested_test(larger: Any, smaller: Any) -> pd.Series:
         or len({(f.nobs, f.response_name, f.family_name) for f in fits}) > 1
     ):
         raise SemifuncError("Nested fits need the same rows, response and family.")
+    for label in larger.edf.index.intersection(smaller.edf.index):
+        terms = (fit._fit.design.effects[fit._fit.effect_number(label)].term for fit in fits)
+        if len(set(map(type, terms))) > 1:
+            raise SemifuncError(
+                f"{label} is another kind of term in each fit. To test what the larger adds, keep "
+                'both in it, and name its own, as in label="added".'
+            )
     own, shared = (_columns_by_term(fit) for fit in fits)
     added = [label for label in larger.edf.index if label not in smaller.edf.index]
     linear = [label for label in shared if label not in own]
@@ -83,7 +90,10 @@ def nested_test(larger: Any, smaller: Any) -> pd.Series:
         larger.edf.index
     )
     if left:
-        raise SemifuncError(f"The fits are not nested: only the restricted one has {min(left)}.")
+        raise SemifuncError(
+            f"The fits are not nested: only the restricted one has {min(left)}. To test whether it "
+            "differs between two groups, keep it, and add it again with by= a column of 0 and 1."
+        )
     tests = {
         label: larger.linearity_tests() if label in smoothed else larger.term_tests()
         for label in added

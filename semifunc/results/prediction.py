@@ -170,7 +170,8 @@ def unmodelled_variance(
     for effect, found in zip(fit.design.effects, fit.estimates):
         if effect.predictor == predictor:
             unit = found.prior_variance * fit.scale
-            variances += effect.omitted(block, 1e-4 * modelled / max(unit, 1e-300)) * unit
+            tolerance = np.asarray(1e-4 * modelled / max(unit, 1e-300))
+            variances += effect.omitted(block, tolerance) * unit
     return variances
 
 

@@ -178,4 +178,4 @@ class ArrowFactor(Factor):
             sides[0, block.parameters] = (first.left[rows].T * slopes) @ second.left[rows]
             sides[1, block.parameters] = (first.right[rows].T * slopes) @ second.right[rows]
         left, right = sides.reshape(2, self.penalties.count, -1)
-        return np.tensordot(own, within, [(0, 1), (0, 1)]) + left @ right.T
+        return np.tensordot(own, within, ((0, 1), (0, 1))) + left @ right.T

@@ -100,7 +100,9 @@ def newton(point: Point, tolerance: float, steps: int = 80) -> Point:
         moving = np.where(gradient > 0, position > lower, position < upper)
         gradient = gradient * moving
         values, vectors = eigen(hessian * moving * moving[:, None])
-        step = vectors @ ((-gradient @ vectors) / np.maximum(np.abs(values), 1e-10))
+        # Each direction is cut by itself, or a flat one would hold all the others back.
+        lengths = (-gradient @ vectors) / np.maximum(np.abs(values), 1e-10)
+        step = vectors @ np.minimum(np.maximum(lengths, -2 * LONGEST_STEP), 2 * LONGEST_STEP)
         gain = -gradient @ step
         # Near the minimum Newton's method squares the error, so a short step needs no check.
         is_short = gain < 200 * tolerance and tolerance < 1e-4 and np.abs(step).max() < 0.03
@@ -122,7 +124,7 @@ def newton(point: Point, tolerance: float, steps: int = 80) -> Point:
             if trial.value < point.value:
                 break
         else:  # rounding errors are larger than what is left to gain
-            point.converged = bool(gain < 0.05)
+            point.converged = bool(gain < 0.5)
             return point
         point, previous = trial, step
     point.converged = False

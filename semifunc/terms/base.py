@@ -86,11 +86,11 @@ class TermSpec:
         return self.intercept is not None
 
     @cached_property
-    def own_rows(self) -> Array | slice:
-        """Those of the sample that are at the term's level."""
-        return (
-            slice(None) if self.level is None else self.training.block[str(self.by)] == self.level
-        )
+    def own_rows(self) -> Array:
+        """Whether each row of the sample is at the term's level."""
+        if self.level is None:
+            return np.ones(self.training.size, bool)
+        return self.training.block[str(self.by)] == self.level
 
     @cached_property
     def count(self) -> float:

@@ -168,6 +168,6 @@ def _check_labels(specs: list[TermSpec], seen: set[str]) -> None:
     for spec in specs:
         if spec.label in seen:
             raise spec.code.error(
-                f'Two terms have the label {spec.label!r}. Give one a label="...".'
+                f'Two terms have the label {spec.label!r}. Name one, as in label="season".'
             )
         seen.add(spec.label)

@@ -108,7 +108,7 @@ def _smooth_functions(points: Array) -> tuple[Array, Array]:
 @dataclass(eq=False)
 class Sparse(GapRule):
     name = "sparse"
-    done = "Modelled the mean, covariance and noise, and took the expectation, of"
+    done = "Used the sparse points to estimate"
     takes_any_span = True
 
     learned: SparseModel | None = None
