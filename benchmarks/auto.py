@@ -13,9 +13,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.signal import savgol_filter
 from scipy.stats import gmean
+from sklearn.cross_decomposition import PLSRegression
+from sklearn.model_selection import GridSearchCV
 
 from benchmarks import cli
+from benchmarks.timing import best_time
 from semifunc import SemifuncWarning, auto, sflm
 
 SET_ASIDE = ["sugar", "forages", "leaf", "soil_clay", "mash"]
@@ -61,6 +65,38 @@ def run(folder, task, terms, wrong):
     }
 
 
+def pls_search(curves, response):
+    """scikit-learn's five-fold search over 25 components, for each of ten pre-treatments."""
+    normal = (curves - curves.mean(axis=1, keepdims=True)) / curves.std(axis=1, keepdims=True)
+    for spectra in (curves, normal):
+        filtered = (
+            savgol_filter(spectra, width, 2, order) for width in (11, 25) for order in (1, 2)
+        )
+        for treated in (spectra, *filtered):
+            search = GridSearchCV(PLSRegression(scale=False), {"n_components": range(1, 26)}, cv=5)
+            search.fit(treated, response)
+
+
+def race(folder, task, arguments):
+    data = read(folder, task)[0].iloc[:500]
+    curves = data.filter(regex=rf"^{task.curve}_").to_numpy()
+    ours, theirs = (
+        best_time(call, 0, 2)
+        for call in (
+            lambda: auto(f"{task.response} ~ {task.curve}", data, n_jobs=arguments.jobs),
+            lambda: pls_search(curves, data[task.response]),
+        )
+    )
+    size = "{} × {}".format(*curves.shape)
+    return {
+        "task": task.task,
+        "size": size,
+        "auto, s": ours,
+        "PLS, s": theirs,
+        "share": ours / theirs,
+    }
+
+
 def main():
     parser = cli.new_parser(__doc__)
     parser.add_argument("folder", type=Path, help="holds the data files")
@@ -69,9 +105,16 @@ def main():
     )
     parser.add_argument("--terms", help="fit these with sflm instead, with X for the curve")
     parser.add_argument("--wrong", type=float, default=0.0, help="share of references off by 3 sd")
+    parser.add_argument("--race", nargs="+", help="time these tasks, at 500 rows, against PLS")
+    parser.add_argument("--jobs", type=int, help="n_jobs in the race")
     arguments = cli.parse(parser)
     warnings.simplefilter("ignore", SemifuncWarning)
     tasks = pd.read_csv(arguments.folder / "calibrations.csv")
+    if arguments.race:
+        chosen = tasks[tasks["task"].isin(arguments.race)].iterrows()
+        return cli.print_table(
+            "Time", [race(arguments.folder, task, arguments) for _, task in chosen]
+        )
     if arguments.part != "all":
         tasks = tasks[tasks["data"].isin(SET_ASIDE) == (arguments.part == "aside")]
     rows = [

@@ -32,6 +32,7 @@ FOR_NUMBERS = (
     'f({x}, kernel="adaptive"{probe})',
     "s(snv({x}), {bend}{beside}, deriv=0{rank})",
     "s(snv({bend}), snv({slope}){beside}, deriv=0{rank})",
+    'f({slope}, kernel="adaptive"{probe})',
     "f(snv({x}))",
 )
 """The first suits any curve. SNV shows a shape, and a second view what SNV takes out."""

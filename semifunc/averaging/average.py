@@ -89,7 +89,7 @@ class Blender:
         charges = np.array([each.tuning_charge for each in members.values()])
         weights = member_weights(errors * (1 + charges), trust)
         self.weights = dict(zip(members, weights))
-        self.inflation = max(optimism(first.groups), 1 + 1.5 * weights @ charges)
+        self.inflation = max(optimism(first.groups, len(trust)), 1 + 1.5 * weights @ charges)
         self.errors = dict(zip(members, np.sqrt(np.mean(errors**2, axis=(0, 1)))))
         self.chosen = {text: members[text] for text in members if self.weights[text]}
         self.shares = np.array([self.weights[text] for text in self.chosen])

@@ -10,7 +10,7 @@ from semifunc.state import Array, stored
 
 EVENNESS = 0.05
 """A charge on each weight's square, since the errors that choose the weights are noisy."""
-TUNED_PARAMETERS = 6
+TUNED_PARAMETERS = 9
 """What tuning a member is worth in degrees of freedom. Left-out errors do not see that cost."""
 PRIOR_ROWS = 30
 """How many rows the usual slopes of the errors' size count for."""
@@ -42,9 +42,9 @@ def best_sharpness(chances: Array, codes: Array) -> float:
     return float(powers[np.argmin(losses + 2 * (powers > 1))])
 
 
-def optimism(groups: int) -> float:
+def optimism(groups: int, rows: int) -> float:
     """The factor by which errors on new rows exceed those on left-out ones."""
-    return 1 + 2 * TUNED_PARAMETERS / max(groups, 2 * TUNED_PARAMETERS) ** 0.8 / 3
+    return 1 + 2 * TUNED_PARAMETERS / max(np.sqrt(groups * rows), 2 * TUNED_PARAMETERS) ** 0.8 / 3
 
 
 @stored("error spread", "centre unit low high slopes ratios")
