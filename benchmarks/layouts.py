@@ -64,6 +64,18 @@ def _early_ends(data, rng):
     return _replace_curve(data, wide_curve(data).mask(ends < GRID))
 
 
+def _sparse(data, rng):
+    wide = wide_curve(data)
+    return _replace_curve(data, wide.mask(rng.uniform(size=wide.shape) > 0.06))
+
+
+def _scans(data, rng):
+    """Three scans of each sample, which the fit has to find."""
+    data = data.iloc[np.arange(len(data)) // 3].reset_index(drop=True)
+    wide = wide_curve(data)
+    return _replace_curve(data, wide + rng.normal(0, 0.02, wide.shape))
+
+
 def _float32(data, rng):
     return _replace_curve(data, wide_curve(data).astype("float32"))
 
@@ -84,6 +96,8 @@ LAYOUTS = {
     "uneven": _uneven,
     "gaps": _gaps,
     "early ends": _early_ends,
+    "sparse": _sparse,
+    "scans": _scans,
     "multiindex": _multiindex,
     "arrays": _one_column(list),
     "lists": _one_column(np.ndarray.tolist),

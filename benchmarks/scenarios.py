@@ -83,6 +83,14 @@ def with_family(data, rng, family):
         "binomial": lambda eta: rng.binomial(1, expit(eta)),
         "poisson": lambda eta: rng.poisson(np.exp(eta)),
         "gamma": lambda eta: rng.gamma(5, np.exp(eta) / 5),
+        "negbin": lambda eta: rng.poisson(rng.gamma(2, np.exp(eta) / 2)),
+        "t": lambda eta: eta + rng.standard_t(3, len(eta)),
+        "quantile": lambda eta: rng.gumbel(eta),
+        "beta": lambda eta: rng.beta(20 * expit(eta / 2), 20 * expit(-eta / 2)),
+        "tweedie": lambda eta: rng.gamma(2 * rng.poisson(np.exp(eta / 2)), np.exp(eta / 2) / 2),
+        "ordinal": lambda eta: np.digitize(rng.logistic(eta), [-1, 0, 1.5]),
+        "multinomial": lambda eta: rng.gumbel(np.outer(eta, [-0.5, 0, 1])).argmax(axis=1),
+        "cox": lambda eta: rng.exponential(np.exp(-eta)),
     }
     return data.assign(y=responses[family](data["signal"]).astype(float))
 

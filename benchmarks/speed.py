@@ -1,4 +1,6 @@
-"""Time, memory and error of the whole sflm() call beside its peers, on the simulation.
+"""Time, memory and error of sflm() with the band of β, beside its peers' fits, on the simulation.
+
+Our fit is also timed alone, and with its summary in place of the band.
 
 Each contender has its own process and the same rows. After a warm-up on a few rows, one fit
 gives the peak resident memory above what the data take, and the best of several more gives
@@ -78,7 +80,9 @@ def race(case, n, seed, arguments):
             least_repeats=arguments.repeats,
             most_repeats=MOST_REPEATS,
         )
-        for contender in cli.progress(["semifunc", *peers], f"{case}, n = {n}"):
+        for contender in cli.progress(
+            ["semifunc", "fit alone", "with summary", *peers], f"{case}, n = {n}"
+        ):
             row = {"n": n, "contender": contender}
             try:
                 answer = run_worker(command(contender, arguments), folder)

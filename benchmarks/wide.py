@@ -1,12 +1,15 @@
 """Time every term, kernel, family and curve layout through every public operation.
 
-The first table gives milliseconds at n rows. The second gives the time at 10n over the time at
-n, which should stay under 12; rank="full" is cubic by design. The case "term re" has 1,000 levels
-at n and 10,000 at 10n. A case that fails is reported, and the rest go on.
+The first table gives milliseconds at n rows; "band" and "summary" include a new fit. The second
+gives the time at 10n over the time at n, and the same for the fit's peak memory. Both should stay
+under 12; rank="full" is cubic by design. Subjects have five rows each, so their number grows with
+n. A case that fails is reported, and the rest go on.
 """
 
 import sys
 import tempfile
+import tracemalloc
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,12 +25,14 @@ from benchmarks.timing import best_time
 from semifunc.datasets import simulate
 
 ROWS_PER_LEVEL = 5
+MEMORY = "fit, MB"
 OPERATIONS = (
     "sflm",
+    "band",
+    "summary",
     "predict one",
     "predict",
     "get_prediction",
-    "summary",
     "plot_components",
     "cross_validate",
     "save",
@@ -40,6 +45,7 @@ class Case:
     terms: str = "f(x) + s(z)"
     options: dict = field(default_factory=dict)
     layout: str = "wide"
+    family: str = "gaussian"
     points: int = 101
     rows: int | None = None  # where --n would be too many, or would not give the levels wanted
 
@@ -48,6 +54,7 @@ def exponential_kernel(a, b):
     return np.exp(-cdist(np.reshape(a, (len(a), -1)), np.reshape(b, (len(b), -1))))
 
 
+FAMILIES = "binomial poisson gamma negbin t beta tweedie ordinal multinomial cox quantile".split()  # noqa: SIM905
 KERNELS = {name: f'"{name}"' for name in ("gaussian", "matern", "polynomial", "adaptive")}
 KERNELS["callable"] = "exponential_kernel"
 
@@ -90,16 +97,30 @@ CASES = {
     **{f"kernel f {name}": Case(f"f(x, kernel={code}) + s(z)") for name, code in KERNELS.items()},
     **{f"kernel s {name}": Case(f"f(x) + s(z, kernel={code})") for name, code in KERNELS.items()},
     "kernel s of 2 gaussian": Case('f(x) + s(z, u, kernel="gaussian")'),
-    **{
-        f"family {family}": Case(options={"family": family})
-        for family in ("binomial", "poisson", "gamma")
-    },
+    **{f"family {family}": Case(family=family) for family in FAMILIES},
     **{
         f"layout {name}": Case(layout=name)
         for name in LAYOUTS
         if name not in ("wide", "early ends")
     },
     "layout early ends": Case('f(x, gaps="outside") + s(z)', layout="early ends"),
+    "layout stretched": Case('f(x, gaps="stretch") + s(z)', layout="early ends"),
+    "crossed by and re": Case("f(x) + s(z, by=site) + re(subject)"),
+    "crossed by and binomial": Case("f(x, by=site) + s(z)", family="binomial"),
+    "crossed intercepts and slopes": Case("f(x) + re(subject) + re(subject, by=v)", rows=1000),
+    "crossed re and binomial": Case("f(x) + s(z) + re(subject)", family="binomial"),
+    "crossed re and ordinal": Case("f(x) + s(z) + re(subject)", family="ordinal"),
+    "crossed ar1 and poisson": Case("f(x) + s(z) + ar1(subject)", family="poisson"),
+    "crossed ar1 and te": Case("f(x) + te(z, u) + ar1(subject)"),
+    "crossed groups and cox": Case(options={"groups": "subject"}, family="cox"),
+    "crossed groups and surface": Case("f(x) + s(z, u)", {"groups": "subject"}),
+    "crossed survey and negbin": Case(options={"sampling_weights": "weight"}, family="negbin"),
+    "crossed gaps and treated": Case("f(savgol(snv(x), 7, deriv=1)) + s(z)", layout="gaps"),
+    "crossed gaps and s of curve": Case("s(x, z)", layout="gaps"),
+    "crossed scans and adaptive": Case('f(x, kernel="adaptive") + s(z)', layout="scans"),
+    "crossed af and multinomial": Case("af(x) + s(z)", family="multinomial"),
+    "crossed select and t": Case("f(x) + s(z) + s(u)", {"select": True}, family="t"),
+    "crossed robust and long grid": Case(options={"cov_type": "robust"}, points=1440),
     "grid 24": Case(points=24),
     "grid 365": Case(points=365),
     "grid 1,440": Case(points=1440),
@@ -115,11 +136,13 @@ def draw(case, n):
         v=rng.normal(size=n),
         weight=rng.uniform(0.5, 2, n),
         group=rng.choice(["a", "b", "c"], n),
+        site=rng.choice(list("abcdefghij"), n),
         subject=subject,
     )
     if "re(" in case.terms:
-        data["y"] += rng.normal(size=n)[subject]
-    data = scenarios.with_family(data, rng, case.options.get("family", "gaussian"))
+        shared = rng.normal(size=n)[subject]
+        data = data.assign(**{name: data[name] + shared for name in ("y", "signal", "true_f")})
+    data = scenarios.with_family(data, rng, case.family)
     return LAYOUTS[case.layout](data, rng)
 
 
@@ -130,39 +153,60 @@ def plot(results):
 
 
 def operations(case, data, path):
-    formula, one_row = f"y ~ {case.terms}", data.iloc[:1]
-    results = semifunc.sflm(formula, data, **case.options)
-    functions = {exponential_kernel.__name__: exponential_kernel}
+    response = "Surv(y, weight > 0.8)" if case.family == "cox" else "y"
+    family = {"cox": None, "quantile": semifunc.families.Quantile(0.9)}.get(
+        case.family, case.family
+    )
+    formula, one_row, options = (
+        f"{response} ~ {case.terms}",
+        data.iloc[:1],
+        {**case.options, "family": family},
+    )
+
+    def fit():
+        return semifunc.sflm(formula, data, **options)
+
+    results, functions = fit(), {exponential_kernel.__name__: exponential_kernel}
     return {
-        "sflm": lambda: semifunc.sflm(formula, data, **case.options),
+        "sflm": fit,
+        "band": lambda: fit().component(results.edf.index[0]),
+        "summary": lambda: str(fit().summary()),
         "predict one": lambda: results.predict(one_row),
         "predict": lambda: results.predict(data),
         "get_prediction": lambda: results.get_prediction(data).summary_frame(),
-        "summary": lambda: str(results.summary()),
         "plot_components": lambda: plot(results),
-        "cross_validate": lambda: semifunc.cross_validate(formula, data, **case.options),
+        "cross_validate": lambda: semifunc.cross_validate(formula, data, **options),
         "save": lambda: results.save(path),
         "load": lambda: semifunc.load(path, functions=functions),
     }
 
 
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def time_case(name, n, arguments):
-    """Seconds for each operation; NaN for one that fails."""
+    """Seconds for each operation, NaN for one that fails, and the fit's memory in gigabytes."""
     seconds = dict.fromkeys(arguments.operations, np.nan)
     with tempfile.TemporaryDirectory() as folder:
         try:
             calls = operations(CASES[name], draw(CASES[name], n), Path(folder) / "model.sflm")
         except Exception as error:
             cli.report_failure(f"{name}, n = {n}: the fit", error)
-            return seconds
+            return seconds | {MEMORY: np.nan}
         for operation in seconds:
             try:
                 if operation == "load":
                     calls["save"]()
-                seconds[operation] = best_time(calls[operation], arguments.budget, least_repeats=1)
+                seconds[operation] = best_time(calls[operation], arguments.budget, least_repeats=2)
             except Exception as error:
                 cli.report_failure(f"{name}, n = {n}: {operation}", error)
-    return seconds
+    return seconds | {MEMORY: peak_bytes(calls["sflm"]) / 1e9}
 
 
 def main():
@@ -179,6 +223,7 @@ def main():
     if not names:
         parser.error(f"the cases are: {'; '.join(CASES)}")
     matplotlib.use("agg")
+    warnings.simplefilter("ignore", semifunc.SemifuncWarning)
 
     times, ratios, failed = [], [], False
     for name in cli.progress(names, "cases"):

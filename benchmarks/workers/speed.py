@@ -8,6 +8,7 @@ gives the linear predictor of new rows.
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from scipy.interpolate import BSpline
 from benchmarks.timing import best_time, with_peak_memory
 
 
-def semifunc(job):
+def semifunc(job, then=lambda results: results.component("f(x)")):
     import pandas as pd
 
     from semifunc import sflm
@@ -27,6 +28,7 @@ def semifunc(job):
 
     def fit(rows):
         results = sflm(job["formula"], rows, family=job["family"])
+        then(results)
         return lambda new: results.predict_terms(new).sum(axis=1)
 
     return prepare, fit
@@ -94,6 +96,8 @@ def _bare_arrays(job):
 
 
 CONTENDERS = {each.__name__: each for each in (semifunc, whittaker, gamfit, crossproduct)}
+CONTENDERS["fit alone"] = partial(semifunc, then=id)
+CONTENDERS["with summary"] = partial(semifunc, then=lambda results: str(results.summary()))
 
 
 def main(name, folder):

@@ -19,6 +19,7 @@ from semifunc.errors import SemifuncError, check_choice
 from semifunc.families.links import Link
 from semifunc.families.measures import number_measures
 from semifunc.formula.reader import RESPONSE, WEIGHTS, Block
+from semifunc.linalg import Piece
 from semifunc.state import Array, stored
 
 _NUDGE = 1e-4
@@ -56,8 +57,8 @@ class Expansion:
     spreads: Array | None = None
     """The scores' standard deviations, if they are known although `information` is
     not their square."""
-    coupling: Callable[[Array], Array] | None = None
-    """If rows are not independent: from columns `X` to `C`, where the information lacks `CᵀC`."""
+    coupling: Callable[[list[Piece]], Array] | None = None
+    """If rows are not independent: from pieces of `X` to what the information lacks of `XᵀWX`."""
     centre: Callable[[Array], tuple[Array, Array]] | None = None
     """And from `X` to each row as it departs from the others, and to what its score then lacks."""
 

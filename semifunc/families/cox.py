@@ -14,6 +14,7 @@ from semifunc.errors import SemifuncError
 from semifunc.families.base import Expansion, Family, Response
 from semifunc.families.measures import concordance
 from semifunc.formula.reader import RESPONSE, SECOND_RESPONSE, STRATA, WEIGHTS, Block
+from semifunc.linalg import Banded, Piece, overlap, transpose_times
 from semifunc.state import Array, stored
 
 
@@ -22,32 +23,38 @@ class RiskSets:
 
     def __init__(self, response: Array, predictor: Array) -> None:
         times, self.events, strata, self.weights = response.T
-        self.order = np.lexsort((times, strata))
-        times, strata = times[self.order], strata[self.order]
-        new_stratum = np.append(True, np.diff(strata) != 0)
-        new_time = new_stratum | np.append(True, np.diff(times) != 0)
-        starts, place = np.flatnonzero(new_time), np.cumsum(new_time) - 1
-        deaths = np.bincount(place, (self.events * self.weights)[self.order])
-        self.starts, self.deaths = starts[deaths > 0], deaths[deaths > 0]
-        """For each time of an event: its first row in `order`, and its number of events."""
-        self.times, self.strata = times[self.starts], strata[self.starts]
-        self.stratum_starts = np.flatnonzero(new_stratum)[1:]
+        order = np.lexsort((times, strata))
+        times, strata = times[order], strata[order]
+        new_time = np.append(True, (np.diff(strata) != 0) | (np.diff(times) != 0))
+        place = np.cumsum(new_time) - 1
+        deaths = np.bincount(place, (self.events * self.weights)[order])
+        starts, self.deaths = np.flatnonzero(new_time)[deaths > 0], deaths[deaths > 0]
+        self.times, self.strata = times[starts], strata[starts]
+        """These three are for each time of an event, in each stratum."""
         self.passed, self.before = np.empty((2, len(times)), int)
         """For each row: how many of those times it has seen, and how many are of earlier strata."""
-        self.passed[self.order] = np.cumsum(deaths > 0)[place]
-        self.before[self.order] = np.searchsorted(self.strata, strata)
+        self.passed[order] = np.cumsum(deaths > 0)[place]
+        self.before[order] = np.searchsorted(self.strata, strata)
         self.shift = predictor.max()
         self.risks = np.exp(predictor - self.shift)
-        self.totals = np.maximum(self._at_risk(self.risks * self.weights), 1e-300)
+        at_risk = self.risks * self.weights * (self.passed > self.before)
+        self._last_times = Banded(np.maximum(self.passed - 1, 0), at_risk[None], len(starts))
+        self.totals = np.maximum(self._at_risk([np.ones((len(times), 1))])[:, 0], 1e-300)
         self.jumps = self.deaths / self.totals
         self.expected = self.risks * self.so_far(self.jumps)
 
-    def _at_risk(self, values: Array) -> Array:
-        """Summed within each stratum, since their risks may be of quite different sizes."""
-        later = values[self.order]
-        for stratum in np.split(later, self.stratum_starts):
+    def _at_risk(self, pieces: list[Piece]) -> Array:
+        """Their columns times the risks, summed over those at risk at each time of an event.
+
+        Each stratum is summed by itself, since their risks may be of quite different sizes.
+        """
+        ends = np.cumsum([0, *(piece.shape[1] for piece in pieces)])
+        sums = np.empty((len(self.deaths), ends[-1]), order="F")
+        for piece, start, stop in zip(pieces, ends, ends[1:]):
+            sums[:, start:stop] = transpose_times(*overlap(self._last_times, piece)[1:])  # type: ignore[index]
+        for stratum in np.split(sums, np.flatnonzero(np.diff(self.strata)) + 1):
             np.cumsum(stratum[::-1], axis=0, out=stratum[::-1])
-        return later[self.starts]
+        return sums
 
     def so_far(self, values: Array) -> Array:
         """For each row, the sum over the times of events that it has seen."""
@@ -56,13 +63,15 @@ class RiskSets:
 
     def means(self, columns: Array) -> Array:
         """The columns' mean over those at risk, at each time of an event."""
-        return self._at_risk(columns * (self.risks * self.weights)[:, None]) / self.totals[:, None]
+        return self._at_risk([columns]) / self.totals[:, None]
 
     def log_likelihoods(self) -> Array:
         return np.log(np.where(self.events > 0, self.risks / self.totals[self.passed - 1], 1.0))
 
-    def coupling(self, columns: Array) -> Array:
-        return self.means(columns) * np.sqrt(self.deaths)[:, None]
+    def coupling(self, pieces: list[Piece]) -> Array:
+        sums = self._at_risk(pieces)
+        sums *= (np.sqrt(self.deaths) / self.totals)[:, None]
+        return sums.T @ sums
 
     def centre(self, columns: Array) -> tuple[Array, Array]:
         means = self.means(columns)
@@ -102,8 +111,7 @@ class Cox(Family):
         if not np.isin([*events, *response.second], (0, 1)).all() or not response.second[1]:
             raise SemifuncError(
                 "The event must be 1 or True where it was seen, in at least one row, and 0 or "
-                "False "
-                "where the time is censored. For other codes, write Surv(time, status == 2)."
+                "False where the time is censored. For other codes, write Surv(time, status == 2)."
             )
         if response.low < 0:
             raise SemifuncError(

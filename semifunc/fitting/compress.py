@@ -146,8 +146,8 @@ class Compressor:
                 sums["pearson"] += scores[:, first] @ (scores[:, first] / own)
             sums[first, second] = CrossProducts.of(pieces, extra * (first == second), own)
         if expansion.coupling is not None:
-            coupled = expansion.coupling(np.hstack([dense_columns(design, pieces), centred]))
-            sums["coupled"] = coupled.T @ coupled
+            coupled = expansion.coupling([*pieces, centred])
+            sums["coupled"] = _projected(design, pieces, _projected(design, pieces, coupled).T)
         return sums
 
     def _shape_sums(self, expansion: Expansion, centred: Array) -> Sums:
@@ -175,6 +175,13 @@ class Compressor:
         leverages = variances * expansion.information
         sums["shape drift"], sums["leverage"] = slopes[1:] @ leverages, leverages.sum()
         return np.clip(slopes[0] * variances, -2, 2)
+
+
+def _projected(design: Design, pieces: list[Piece], raw: Array) -> Array:
+    """From a row for each of the pieces' columns, and some more, to one for each of the terms'."""
+    first, *parts, rest = np.split(raw, np.cumsum([piece.shape[1] for piece in pieces]))
+    own = [effect.term.project(part) for effect, part in zip(design.ordered[0], parts)]
+    return np.concatenate([first, *own, rest])
 
 
 def dense_columns(design: Design, pieces: list[Piece]) -> Array:

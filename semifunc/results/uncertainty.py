@@ -10,6 +10,7 @@ import numpy as np
 
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.scores import measure_scores
+from semifunc.formula.curves import CurveBlock
 from semifunc.formula.reader import COUNT, Block, observed_key
 from semifunc.linalg import row_squares
 from semifunc.solver.problem import Covariance
@@ -19,6 +20,8 @@ from semifunc.terms.design import MOST_DENSE_LEVELS, Design, Effect
 from semifunc.transforms.treatment import Treatment
 
 INFINITE_DF = 1e12
+FILLING_ROWS = 400
+"""Enough for the mean error of filling gaps, which costs many predictions for each row."""
 
 
 @dataclass
@@ -99,11 +102,22 @@ def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncerta
         parameter_df = np.array([min(df, sandwich.df(each[:, None], 1)) for each in directions.T])
     if estimate.family.is_least_squares and model.training.survey.filled.total():
         # The residuals hold the training curves' filling error, which a new row brings for itself.
-        sample = model.training.block
+        sample = _some_rows(
+            model.training.block, np.argsort(model.training.sample.hashes)[:FILLING_ROWS]
+        )
         filling = filling_variance(estimate.design, estimate.coefficients, sample)
         weights = estimate.family.observed(sample)[1]
         noise = max(noise - np.mean(filling * (1.0 if weights is None else weights)), noise / 10)
     return Uncertainty(covariance, df, noise, parameter_df, sandwich)
+
+
+def _some_rows(block: Block, rows: Array) -> Block:
+    def taken(value: Any) -> Any:
+        return (
+            CurveBlock(*(part[rows] for part in value)) if isinstance(value, tuple) else value[rows]
+        )
+
+    return {key: len(rows) if key == COUNT else taken(value) for key, value in block.items()}
 
 
 def filling_variance(
