@@ -13,7 +13,7 @@ from semifunc.fitting.compress import dense_columns
 from semifunc.solver.arrow import ArrowProblem
 from semifunc.solver.criteria import GCV, REML
 from semifunc.solver.crossed import CrossedProblem
-from semifunc.solver.levels import LevelProblem
+from semifunc.solver.levels import Elimination, LevelProblem
 from semifunc.solver.optimise import Objective, optimise
 from semifunc.solver.penalty import LogLinear, Penalties, Penalty, SumOfPenalties, ridge
 from semifunc.solver.problem import Problem
@@ -138,6 +138,14 @@ def test_scan_against_refactoring(kind, criterion):
     for block in problem.penalties.dense:
         scanned = criterion.score(point.factor.along(block, np.exp(steps)), problem.sample_size)
         assert_allclose(scanned, [point.moved(block.parameters, step).value for step in steps])
+
+
+@pytest.mark.parametrize("size", [2, 3, 7, 1024, 1025, 2500])
+def test_cyclic_reduction_against_a_plain_solve(size):
+    rng = np.random.default_rng(size)
+    bands = np.full(size, 200.0), rng.uniform(-100, -99, size - 1), 0.0
+    elimination, columns = Elimination(rng.uniform(size=size), bands), rng.normal(size=(size, 3))
+    assert_allclose(elimination.explained(columns), columns.T @ elimination.solve(columns))
 
 
 @pytest.mark.parametrize("scale", [None, 0.7])

@@ -226,8 +226,11 @@ class OnGrid:
             right = (passed + firsts[:, None])[inner]
             at = np.broadcast_to(target, moved.shape)[inner]
             share = (at - points[right - 1]) / (points[right] - points[right - 1])
-            near = self._is_near(at, points[right - 1], points[right], np.nonzero(inner)[1])
             line = values[right - 1] * (1 - share) + values[right] * share
-            moved[inner] = np.where(near, line, np.nan)
+            if not self.joins_all:
+                line[~self._is_near(at, points[right - 1], points[right], np.nonzero(inner)[1])] = (
+                    np.nan
+                )
+            moved[inner] = line
         moved[row[exact], column[exact]] = values[exact]
         return moved

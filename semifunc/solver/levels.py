@@ -19,6 +19,7 @@ from semifunc.solver.problem import Covariance, Problem, Solution
 from semifunc.state import Array
 
 MOST_NODES = 48
+RUN = 1_024
 
 
 class Elimination:
@@ -39,19 +40,18 @@ class Elimination:
         return checked(*lapack.dpttrs(self.pivots, self.multipliers, columns))
 
     def explained(self, columns: Array) -> Array:
-        """`columns.T @ solve(columns)`, by cyclic reduction, which works on whole rows at once."""
-        diagonal, beside, scaled, done = self.total, self.beside, np.empty(columns.shape), 0
-        while len(columns):
-            pivots, gone, count = diagonal[::2], columns[::2], len(columns) // 2
-            np.multiply(gone, pivots[:, None] ** -0.5, out=scaled[done : done + len(gone)])
-            done, before, after = done + len(gone), beside[::2], beside[1::2]
-            left, right = before / pivots[:count], after / pivots[1:]
-            columns = columns[1::2] - left[:, None] * gone[:count]
-            columns[: len(right)] -= right[:, None] * gone[1:]
-            diagonal = diagonal[1::2] - left * before
-            diagonal[: len(right)] -= right * after
-            beside = -right[: max(count - 1, 0)] * before[1:]
-        return scaled.T @ scaled
+        """`columns.T @ solve(columns)`, in runs of levels that stay in the processor's cache."""
+        total, carried = np.zeros((columns.shape[1],) * 2), 0.0
+        for start in range(0, len(columns), RUN):
+            own, links = slice(start, start + RUN), slice(start, start + RUN - 1)
+            run, diagonal = columns[own].copy(), self.total[own].copy()
+            run[0] -= carried  # what eliminating the earlier runs leaves of its first level
+            diagonal[0] = self.pivots[start]
+            total += _cyclic_reduction(diagonal, self.beside[links], run)
+            if own.stop < len(columns):
+                reach = np.cumprod(-self.multipliers[own][::-1])[::-1]
+                carried = -np.where(np.abs(reach) > 1e-100, reach, 0.0) @ run
+        return total
 
     def penalise(self, columns: Array) -> Array:
         """`Q @ columns`."""
@@ -59,6 +59,22 @@ class Elimination:
         product[1:] += self.beside[:, None] * columns[:-1]
         product[:-1] += self.beside[:, None] * columns[1:]
         return product
+
+
+def _cyclic_reduction(diagonal: Array, beside: Array, columns: Array) -> Array:
+    """`columnsᵀ T⁻¹ columns` for a tridiagonal `T`, by eliminating every other level at once."""
+    scaled, done = np.empty(columns.shape), 0
+    while len(columns):
+        pivots, gone, count = diagonal[::2], columns[::2], len(columns) // 2
+        np.multiply(gone, pivots[:, None] ** -0.5, out=scaled[done : done + len(gone)])
+        done, before, after = done + len(gone), beside[::2], beside[1::2]
+        left, right = before / pivots[:count], after / pivots[1:]
+        columns = columns[1::2] - left[:, None] * gone[:count]
+        columns[: len(right)] -= right[:, None] * gone[1:]
+        diagonal = diagonal[1::2] - left * before
+        diagonal[: len(right)] -= right * after
+        beside = -right[: max(count - 1, 0)] * before[1:]
+    return scaled.T @ scaled
 
 
 @dataclass(kw_only=True)
