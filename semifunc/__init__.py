@@ -15,7 +15,7 @@ from semifunc.loading import load
 from semifunc.model import SFLM, sflm
 from semifunc.validation import compare, cross_validate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "SFLM",
     "Curve",
