@@ -85,7 +85,8 @@ def to_structs(
 
 def from_structs(array: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[Any]]:
     """The inverse of `to_structs`."""
-    grids, values, axes, are_own = array.flatten()
+    fields = dict(zip((field.name for field in array.type), array.flatten()))
+    grids, values, axes, are_own = map(fields.__getitem__, _FIELDS)  # older pyarrow sorts them
     parts = [(axis or "number").partition(" ") for axis in axes.to_pylist()]
     kinds = [(axis, own, zone or None) for (axis, _, zone), own in zip(parts, are_own.to_pylist())]
     return _lengths(grids), _flatten(grids), _flatten(values), kinds

@@ -68,7 +68,8 @@ def _from_arrow(data: Any) -> pd.DataFrame:
             signed = arrow.dictionary(arrow.int32(), field.type.value_type, field.type.ordered)
             table = table.set_column(number, field.name, table[number].cast(signed))
             # Without a declared order, the dictionary has that of appearance.
-            if not field.type.ordered and not table.schema.pandas_metadata:
+            is_enum = b"_PL_ENUM_VALUES" in (field.metadata or {})  # as older Polars declares it
+            if not (field.type.ordered or is_enum or table.schema.pandas_metadata):
                 column = table[number].to_pandas().array
                 changed[field.name] = column.reorder_categories(column.categories.sort_values())
         elif arrow.types.is_integer(field.type) and table[number].null_count:

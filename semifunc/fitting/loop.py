@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from semifunc.families.base import Family
 from semifunc.fitting.adapt import adapt_kernels
 from semifunc.fitting.design_effects import weigh_evidence
 from semifunc.fitting.dimension import choose_dimensions
@@ -25,8 +24,7 @@ def fit_model(model: ModelSpec) -> Estimate:
 
 
 def fit_and_refine(model: ModelSpec) -> Estimate:
-    """Weighing, adapting and selecting happen once. Terms and families each stop
-    asking at a limit."""
+    """Weighing, adapting and selecting happen once. Terms and families stop asking at a limit."""
     estimate = None
     while True:
         estimate = estimate_model(model, start=estimate)
@@ -47,8 +45,6 @@ def with_design_effects(model: ModelSpec) -> ModelSpec:
 
 def refine_family(estimate: Estimate) -> ModelSpec | None:
     family = estimate.family
-    if type(family).refined is Family.refined:
-        return None
     response = family.observed(estimate.model.training.block)[0]
     refined = family.refined(
         response, estimate.sample_predictor, estimate.edf / estimate.model.rows.count
