@@ -320,3 +320,18 @@ def test_scikit_learn_estimators():
                 pd.DataFrame(curves).add_prefix("x")
             ).summary_frame()
             close(found["mean"], classifier.predict_proba(curves))
+
+
+def test_an_average_shows_the_curves_of_its_lighter_members():
+    data = datasets.simulate(200, seed=1)
+    data["y"] = data["true_f"] + 8 * np.sin(6 * data["z"])
+    results = average(["y ~ s(z)", "y ~ f(x)"], data)
+    assert results.weights.idxmax() == "y ~ s(z)"
+    assert [ax.get_title() for ax in results.plot_components().axes] == ["Where x matters"]
+    assert results.novelty(data).equals(results.members["y ~ f(x)"].novelty(data))
+
+
+def test_auto_takes_an_expression_with_two_values_for_classes():
+    data = datasets.simulate(100, seed=1).assign(high=lambda table: table["y"] > 4)
+    expected = auto("high ~ x", data).predict(data)
+    assert np.allclose(auto("I(y > 4) ~ x", data).predict(data), expected)

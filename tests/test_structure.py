@@ -121,3 +121,22 @@ def test_gaps_get_their_conditional_expectation(points, share):
         noisy = covariance[seen][:, seen] + model.noise * np.eye(seen.sum())
         smooth = model.mean + covariance[:, seen] @ np.linalg.solve(noisy, (row - model.mean)[seen])
         close(filled, smooth + np.interp(grid, grid[seen], (row - smooth)[seen]), 1e-8)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 5])
+def test_nested_variances_are_those_of_the_balanced_anova(seed):
+    rng, inner = np.random.default_rng(seed), np.arange(480) // 4
+    rng.normal(size=480)
+    y = rng.normal(size=60)[inner // 2] + 0.3 * rng.normal(size=120)[inner]
+    y = (y + 0.5 * rng.normal(size=480)).reshape(60, 2, 4)
+    within, between = y.var(axis=2, ddof=1).mean(), y.mean(axis=2).var(axis=1, ddof=1).mean()
+    expected = [y.mean(axis=(1, 2)).var(ddof=1) - between / 2, between - within / 4]
+    results = sflm("y ~ re(a) + re(b)", {"y": y.ravel(), "a": inner // 2, "b": inner})
+    assert_allclose(results.variance_components()["sd"] ** 2, expected, rtol=0.02)
+
+
+def test_a_series_that_vanishes_has_no_correlation():
+    errors = np.diff(np.random.default_rng(0).normal(size=501))
+    results = sflm("y ~ ar1(t)", {"y": errors, "t": np.arange(500)})
+    assert results.shape["rho"] == 0
+    assert_allclose(results.predict({"t": [3, 3.5, 500]}), errors.mean(), atol=1e-3)

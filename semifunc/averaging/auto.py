@@ -14,13 +14,14 @@ from semifunc.averaging.average import Blender, in_memory
 from semifunc.averaging.member import Member
 from semifunc.averaging.results import AverageResults
 from semifunc.data.far import robust_spread
-from semifunc.data.frames import has_column
+from semifunc.data.frames import get_column, has_column
 from semifunc.data.layouts import is_curve, read_curve
 from semifunc.data.numbers import show_rows
 from semifunc.data.shared import reading_once
 from semifunc.errors import SemifuncError, checks_keywords, held_warnings
 from semifunc.families import Family
-from semifunc.formula.expression import caller_scope, quoted_name
+from semifunc.formula.expression import Expression, Scope, caller_scope, quoted_name
+from semifunc.formula.parse import Code
 from semifunc.parallel import run_all
 from semifunc.state import Array
 from semifunc.terms.functional import LEAST_PROBE
@@ -105,11 +106,13 @@ def _is_continuous(column: pd.Series) -> bool:
     return column.dtype.kind in "fiu" and column.nunique() > 8
 
 
-def _family(response: str, frame: pd.DataFrame) -> str | None:
-    name = quoted_name(response)
-    if name is None or not has_column(frame, name):
+def _family(response: Code, frame: pd.DataFrame, scope: Scope) -> str | None:
+    try:
+        expression = Expression.bind(response, frame, scope)
+        columns = pd.DataFrame({name: get_column(frame, name) for name in expression.columns})
+        column = pd.Series(expression.evaluate(dict(columns.dropna().items()), learn=True))
+    except ValueError:  # as with cbind(); the first member explains a mistake
         return None
-    column = frame[name].dropna()
     if column.nunique() == 2:
         return "binomial"
     is_label = (
@@ -185,8 +188,9 @@ def auto(
     """
     frame = in_memory(data)
     inputs = _Inputs.of(formula, frame)
-    family = family or _family(inputs.response, frame)
-    options = {"groups": groups, "family": family, "method": "reml", "variables": caller_scope()}
+    scope = caller_scope()
+    family = family or _family(parse_formula(formula).response, frame, scope)
+    options = {"groups": groups, "family": family, "method": "reml", "variables": scope}
     kind = Family.of(family)
     kinds = FOR_CLASSES if kind.outputs is not None or kind.is_discrete else FOR_NUMBERS
     with held_warnings(), reading_once(frame), progress.task("Averaging", "member", len(kinds)):

@@ -46,6 +46,10 @@ class Blend:
     """The power to which the probabilities of classes are raised."""
 
 
+def _curves_of(member: SFLMResults) -> list[Any]:
+    return list(member._fit.design.reader.curves.values())
+
+
 def _log_odds(chances: Array) -> Array:
     return special.logit(np.clip(chances, 1e-15, 1 - 1e-15))
 
@@ -153,11 +157,23 @@ class AverageResults:
         return validate(self, self._leader._fit, new)
 
     def novelty(self, new: Any = None) -> pd.DataFrame:
-        """For each curve, as the member with the largest weight first reads it."""
-        names = pd.Index([curve.name for curve in self._leader._fit.design.reader.curves.values()])
-        novelty = self._leader.novelty(new)
-        novelty.columns = names
-        return novelty.iloc[:, np.flatnonzero(~names.duplicated())]
+        """For each curve, as the heaviest member that has it first reads it."""
+        found: dict[str, pd.Series] = {}
+        for member in self._curve_readers():
+            names = [curve.name for curve in _curves_of(member)]
+            for name, (_, column) in zip(names, member.novelty(new).items()):
+                found.setdefault(name, column)
+        return pd.DataFrame(found)
+
+    def _curve_readers(self) -> list[SFLMResults]:
+        """The heaviest member with each curve. If there is none, the leader will say so."""
+        heaviest = {
+            curve.name: name
+            for name in self.weights[self.weights > 0].sort_values().index
+            for curve in _curves_of(self.members[name])
+        }
+        names = self.weights[list(set(heaviest.values()))].sort_values(ascending=False).index
+        return [self.members[name] for name in names] or [self._leader]
 
     def _outlier_table(self) -> pd.DataFrame:
         if self._residuals is None:
@@ -204,7 +220,7 @@ class AverageResults:
         """For each curve: how far the prediction moves with its values near each point."""
         from semifunc.report.components import plot_importance
 
-        curves = {curve.name: curve for curve in self._leader._fit.design.reader.curves.values()}
+        curves = {c.name: c for member in self._curve_readers() for c in _curves_of(member)}
         return plot_importance(self._with_importance().importance, curves, axes, xlabel, titles)
 
     def _with_importance(self) -> Blend:

@@ -69,7 +69,7 @@ class FittedModel:
         model, design, family = estimate.model, estimate.design, estimate.family
         rows, position, error = model.rows, estimate.smoothing.position, estimate.error_block
         own = {
-            n: e.term.fitted(position[b.parameters])
+            n: e.term.fitted(position[b.parameters], estimate.solution.edf[e.columns].sum())
             for n, e in enumerate(design.effects)
             for b in estimate.blocks_of(n)[:1]
         }

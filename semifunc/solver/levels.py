@@ -41,7 +41,7 @@ class Elimination:
 
     def explained(self, columns: Array) -> Array:
         """`columns.T @ solve(columns)`, in runs of levels that stay in the processor's cache."""
-        total, carried = np.zeros((columns.shape[1],) * 2), 0.0
+        total, carried = np.zeros((columns.shape[1],) * 2), np.zeros(columns.shape[1])
         for start in range(0, len(columns), RUN):
             own, links = slice(start, start + RUN), slice(start, start + RUN - 1)
             run, diagonal = columns[own].copy(), self.total[own].copy()

@@ -22,6 +22,8 @@ SCAN_STEP = 0.7
 SCAN_REACH = 25.0
 """How far one eigendecomposition stays accurate."""
 DIFFERENCE = 0.01
+VANISHING = 8.0
+"""A rise in a log penalty after which nothing may be left of its term."""
 
 
 @dataclass
@@ -199,12 +201,16 @@ class _Scanner:
         return point
 
     def _holds(self, point: Point, own: slice) -> bool:
-        """A scan still holds while the other penalties stay near where it found them."""
+        """A scan still holds while the other penalties stay near where it found them.
+
+        Newton's steps cannot bring back a term that has vanished, so then they must hardly move.
+        """
         if own.start not in self.scanned_at:
             return False
         moves = point.position - self.scanned_at[own.start]
+        leeway = 0.05 if moves[own].max() > VANISHING else 1.5
         moves[own] *= moves[own] < -SCAN_REACH / 2
-        return bool(np.abs(moves).max() < 1.5)
+        return bool(np.abs(moves).max() < leeway)
 
 
 def _value(point: Point) -> float:

@@ -276,7 +276,7 @@ class Term(ABC):
         with np.errstate(divide="ignore"):
             return np.log(np.multiply(spec.get("lam", np.nan), rows))
 
-    def fitted(self, parameters: Array) -> Term:
+    def fitted(self, parameters: Array, edf: float) -> Term:
         """The term as it predicts, if that depends on its penalty's parameters."""
         return self
 

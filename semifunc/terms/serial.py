@@ -84,6 +84,7 @@ class SerialTerm(Term):
     predicts nothing."""
     rate: float | None = None
     """`-log(rho)`, once it is fitted."""
+    rho_is_given: bool = False
 
     @classmethod
     def learn(cls, spec: TermSpec, training: Training) -> SerialTerm:
@@ -101,6 +102,7 @@ class SerialTerm(Term):
             times=places.imag.copy(),
             step=float(np.quantile(steps, 0.5, method="lower")),
             alone=counts == 1,
+            rho_is_given="rho" in spec.options,
         )
 
     @property
@@ -125,8 +127,10 @@ class SerialTerm(Term):
             return np.full(2, np.nan)
         return np.array([-np.inf if self.alone.all() else np.nan, np.log(-np.log(spec.get("rho")))])
 
-    def fitted(self, parameters: Array) -> SerialTerm:
-        return replace(self, rate=float(np.exp(parameters[1])))
+    def fitted(self, parameters: Array, edf: float) -> SerialTerm:
+        """A series that has vanished says nothing on `rho`, and the errors are independent."""
+        vanished = edf < 0.5 and not self.rho_is_given
+        return replace(self, rate=1e3 if vanished else float(np.exp(parameters[1])))
 
     def _neighbours(self, places: Array) -> tuple[Banded, Array]:
         """Each place's expectation given the levels, and the share of its variance that is left."""
