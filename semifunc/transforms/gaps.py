@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
 
+from semifunc.data.axis import Sampling
 from semifunc.data.grid import Grid
 from semifunc.data.resample import Coverage, Curves, OnGrid
-from semifunc.data.sources import RaggedCurves
+from semifunc.data.sources import SharedCurves
 from semifunc.state import Array, stored
 from semifunc.transforms.cells import interpolate_rows
 from semifunc.transforms.components import Components
@@ -183,10 +185,13 @@ class Stretch(GapRule):
     def placed(view: OnGrid) -> OnGrid:
         (row, points, values), count = view.curves.listed(), len(view.curves)
         seen = np.isinf(values) | ((values >= view.limits[0]) & (values <= view.limits[1]))
-        times = seen * (1 + (np.bincount(row, seen, count)[row] == 1))  # a lone point is a constant
-        curves = RaggedCurves.of(count, *(np.repeat(part, times) for part in (row, points, values)))
-        row, points, _ = curves.listed()
-        first, last = curves.offsets[row], curves.offsets[row + 1] - 1
-        shares = (points - points[first]) / np.maximum(points[last] - points[first], 1e-300)
-        shares[last] = 1.0
-        return OnGrid(curves.moved(shares, "number"), view.grid, True, True, True, view.limits)
+        points, values = points[seen], values[seen]
+        ends = np.append(0, np.cumsum(np.bincount(row[seen], minlength=count))).tolist()
+        shares = view.grid.points
+        stretched = np.full((count, len(shares)), np.nan)
+        for own, (start, stop) in zip(stretched, pairwise(ends)):
+            if stop > start:
+                at = points[start] + shares * (points[stop - 1] - points[start])
+                own[:] = np.interp(at, points[start:stop], values[start:stop])
+        curves = SharedCurves(stretched, Sampling(shares, "number"))
+        return replace(view, curves=curves, limits=[-np.inf, np.inf])
