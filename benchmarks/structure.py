@@ -1,7 +1,9 @@
 """The cost of models that have structure to use, each over that of a plainer model.
 
-Both times are of the whole sflm() call, on the same rows and in the same run.
+Both times are of the whole call, on the same rows and in the same run.
 """
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ import pandas as pd
 from benchmarks import cli
 from benchmarks.layouts import LAYOUTS
 from benchmarks.timing import best_time
-from semifunc import sflm
+from semifunc import cross_validate, sflm
 from semifunc.datasets import simulate
 
 
@@ -74,6 +76,11 @@ def tuned_binomial(rng):
     return [fit(formula, data, family="binomial") for formula in formulas]
 
 
+def two_jobs(rng):
+    data = simulate(500, points=700, seed=rng)
+    return [partial(cross_validate, "y ~ s(x)", data, cv=6, n_jobs=jobs) for jobs in (2, 1)]
+
+
 CASES = {
     "s(z, by=g), 25 levels of 800 rows": ("the levels apart", by_levels(25)),
     "s(z, by=g), 50 levels": ("the levels apart", by_levels(50)),
@@ -86,6 +93,7 @@ CASES = {
     "a tenth of the points missing, 20,000 rows": ("no gaps", gaps),
     "s() of four scalars, 2,000 rows": ("s() of two", four_scalars),
     "a tuned kernel beside re(), binomial": ("a spline", tuned_binomial),
+    "six folds of s(x), with n_jobs=2": ("one job", two_jobs),
 }
 
 
