@@ -167,7 +167,7 @@ class OnGrid:
     def rows(self, which: slice | Array) -> Array:
         if isinstance(self.curves, SharedCurves):
             return self._from_shared(self.curves.grid, self._fenced(self.curves.rows(which)))
-        return self._from_ragged(self.curves, which)
+        return self._from_ragged(self.curves.taken(which))
 
     def _fenced(self, values: Array) -> Array:
         low, high = self.limits
@@ -204,23 +204,20 @@ class OnGrid:
         beside = np.minimum(np.abs(at - left), np.abs(at - right)) <= spacing / 2
         return beside | (short & (at > left) & (at < right))
 
-    def _from_ragged(self, curves: RaggedCurves, which: slice | Array) -> Array:
+    def _from_ragged(self, curves: RaggedCurves) -> Array:
         target, tolerance = self.grid.points, self.grid.tolerance
-        starts = curves.offsets[:-1][which]
-        lengths = curves.offsets[1:][which] - starts
-        moved = np.full((len(starts), len(target)), np.nan)
+        firsts, lengths = curves.offsets[:-1], np.diff(curves.offsets)
+        moved = np.full((len(curves), len(target)), np.nan)
         if not lengths.sum():
             return moved
-        firsts = np.cumsum(lengths) - lengths
-        row = np.repeat(np.arange(len(starts)), lengths)
-        flat = np.arange(len(row)) + (starts - firsts)[row]
-        points, values = curves.points[flat], self._fenced(curves.values[flat])
+        row, points, values = curves.listed()
+        values = self._fenced(values)
         column, exact = _nearest(target, points, tolerance)
-        stray = np.bincount(row, ~exact & self.grid.contains(points), len(starts)) > 0
+        stray = np.bincount(row, ~exact & self.grid.contains(points), len(curves)) > 0
         if self.interpolate or stray.any():
             width = len(target) + 1
             slots = row * width + np.searchsorted(target, points)
-            passed = np.bincount(slots, minlength=len(starts) * width).reshape(-1, width)
+            passed = np.bincount(slots, minlength=len(curves) * width).reshape(-1, width)
             passed = passed.cumsum(axis=1)[:, :-1]
             inner = (passed > 0) & (passed < lengths[:, None]) & (stray | self.interpolate)[:, None]
             right = (passed + firsts[:, None])[inner]

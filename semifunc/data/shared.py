@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from semifunc.data.sources import COPY_LIMIT_BYTES, RaggedCurves, SharedCurves
+from semifunc.data.resample import Curves
+from semifunc.data.sources import COPY_LIMIT_BYTES
 
-Curves = SharedCurves | RaggedCurves
 _current: ContextVar[SharedTable | None] = ContextVar("semifunc_shared_table", default=None)
 
 

@@ -108,10 +108,11 @@ class RaggedCurves:
         """The same values at other points."""
         return RaggedCurves(self.offsets, points, self.values, axis)
 
-    def taken(self, rows: np.ndarray) -> RaggedCurves:
-        lengths = np.diff(self.offsets)[rows]
+    def taken(self, rows: Rows) -> RaggedCurves:
+        starts = self.offsets[:-1][rows]
+        lengths = self.offsets[1:][rows] - starts
         offsets = np.append(0, np.cumsum(lengths))
-        flat = np.arange(offsets[-1]) + np.repeat(self.offsets[rows] - offsets[:-1], lengths)
+        flat = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
         return RaggedCurves(offsets, self.points[flat], self.values[flat], self.axis, self.zone)
 
     def detach(self) -> None:

@@ -112,7 +112,7 @@ class CurveSmoothTerm(CurveTerm):
         features, points = Features.side_by_side(inputs), _stacked(block, spec.inputs)
         coordinates = features.coordinates(points)
         if spec.by is not None:  # where the term is absent, the rows say nothing
-            own = block[spec.by] != 0 if spec.level is None else block[spec.by] == spec.level
+            own = block[spec.by] != 0 if spec.level is None else spec.own_rows
             rows = target.rows[own[target.rows]]
             target = replace(target, rows=rows if len(rows) > 10 else target.rows)
         *scales, variance = learn_scales(features, coordinates(points), target)
