@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -27,7 +28,50 @@ if TYPE_CHECKING:
 
 
 @checks_keywords
-class SFLMResults(Answers):
+class Predictive(ABC):
+    """What a fit and an average of fits offer alike."""
+
+    formula: str
+    _fit: FittedModel
+
+    @abstractmethod
+    def _outlier_table(self) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def _content(self) -> dict[str, Any]:
+        """What a model file holds of it."""
+
+    def validate(self, new: Any) -> Validation:
+        """Measure the predictions for `new`, which holds the response too."""
+        fit, frame = self._fit, as_frame(new)
+        response, (mean, limits) = held_out.responses(fit, frame), held_out.predicted(self, frame)
+        shown = held_out.labelled(fit.family, response, mean, frame.index)
+        metrics = held_out.measure(fit.family, response, mean, limits)
+        levels = fit.design.reader.scalars[RESPONSE].levels
+        return Validation(self.formula, fit.family, *shown, metrics, levels)
+
+    def outliers(self) -> pd.DataFrame:
+        """The training rows that stand out, and in `reason` by what.
+
+        `residual` is standardised, and for an average is that of a left-out row. `T2` measures a
+        curve within the principal components of the others, and `Q` what those leave of it; both
+        are multiples of their limits.
+        """
+        return self._outlier_table().query("reason != ''")
+
+    def plot_outliers(self, ax: Any = None) -> Figure:
+        """T² against Q, with the rows that stand out named."""
+        from semifunc.report.diagnostics import plot_outliers
+
+        return plot_outliers(self._outlier_table(), ax)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a model file, without the training rows, for `semifunc.load`."""
+        storage.write(path, self._content())
+
+
+@checks_keywords
+class SFLMResults(Answers, Predictive):
     """A fitted semi-functional linear model.
 
     Attributes
@@ -112,10 +156,6 @@ class SFLMResults(Answers):
 
         return plot_diagnostics(self, axes)
 
-    def validate(self, new: Any) -> Validation:
-        """Measure the predictions for `new`, which holds the response too."""
-        return validate(self, self._fit, new)
-
     def _outlier_table(self) -> pd.DataFrame:
         residuals = self.get_influence().resid_studentized
         if self.family.measures_spread:  # wild rows inflate the scale
@@ -124,26 +164,8 @@ class SFLMResults(Answers):
             residuals = self.resid_deviance.to_numpy() / self.scale**0.5
         return outlier_table(self._rows, pd.Series(residuals, self._rows.index))
 
-    def outliers(self) -> pd.DataFrame:
-        """The training rows that stand out, and in `reason` by what.
-
-        `residual` is standardised. `T2` measures a curve within the principal components of the
-        others, and `Q` what those leave of it; both are multiples of their limits.
-        """
-        return self._outlier_table().query("reason != ''")
-
-    def plot_outliers(self, ax: Any = None) -> Figure:
-        """T² against Q, with the rows that stand out named."""
-        from semifunc.report.diagnostics import plot_outliers
-
-        return plot_outliers(self._outlier_table(), ax)
-
     def _content(self) -> dict[str, Any]:
         return {"model": self._fit, "statistics": self._source}
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a model file, without the training rows, for `semifunc.load`."""
-        storage.write(path, self._content())
 
     def representer(self) -> Representer:
         """The n × n blocks of the representer theorem, for one `f()` and one `s()`."""
@@ -158,11 +180,3 @@ class SFLMResults(Answers):
 
     def __repr__(self) -> str:
         return f"<SFLMResults {self.formula!r}: {self.nobs} rows, edf {self.edf_total:.1f}>"
-
-
-def validate(results: Any, fit: FittedModel, new: Any) -> Validation:
-    response, (mean, limits) = held_out.responses(fit, new), held_out.predicted(results, new)
-    shown = held_out.labelled(fit.family, response, mean, as_frame(new).index)
-    metrics = held_out.measure(fit.family, response, mean, limits)
-    levels = fit.design.reader.scalars[RESPONSE].levels
-    return Validation(results.formula, fit.family, *shown, metrics, levels)

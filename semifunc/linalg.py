@@ -1,4 +1,4 @@
-"""Matrix tools that several stages share.
+"""Dense matrix tools that several stages share.
 
 LAPACK is called directly: at the sizes of a smoothing search, the checks in `scipy.linalg`
 cost more than the arithmetic.
@@ -6,149 +6,12 @@ cost more than the arithmetic.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack, lu
 
 from semifunc.state import Array
-
-
-@dataclass(eq=False)
-class Banded:
-    """A matrix whose row `i` holds `values[:, i]` from column `first[i]` on, and zeros."""
-
-    first: Array
-    values: Array
-    size: int
-
-    def __matmul__(self, other: Array) -> Array:
-        if other.ndim > 1 and other.shape[1] == 1:
-            return (self @ other[:, 0])[:, None]
-        if other.ndim > 1:
-            return self.matrix @ other
-        total = self.values[0] * other.take(self.first)
-        for offset in range(1, len(self.values)):
-            total += self.values[offset] * other[offset:].take(self.first)
-        return total
-
-    def scaled(self, factors: Array) -> Banded:
-        """Each row times its factor."""
-        return Banded(self.first, self.values * factors, self.size)
-
-    def __getitem__(self, rows: Array) -> Banded:
-        return Banded(self.first[rows], self.values[:, rows], self.size)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.first), self.size
-
-    def toarray(self) -> Array:
-        matrix = np.zeros((len(self.first), self.size))
-        starts = np.arange(0, matrix.size, self.size) + self.first
-        for offset, values in enumerate(self.values):
-            matrix.put(starts + offset, values)
-        return matrix
-
-    @cached_property
-    def matrix(self) -> Array | sparse.csr_array:
-        """Dense when it is so small that making a sparse one takes longer than using it."""
-        return self.toarray() if len(self.first) * self.size < 12_000 else self.transposed.T
-
-    @cached_property
-    def transposed(self) -> sparse.csc_array:
-        width, rows = self.values.shape
-        columns = np.empty((rows, width), np.int32)
-        entries = np.empty((rows, width))
-        for offset in range(width):
-            columns[:, offset] = self.first + offset
-            entries[:, offset] = self.values[offset]
-        starts = np.arange(0, rows * width + 1, width, dtype=np.int32)
-        return sparse.csc_array((entries.ravel(), columns.ravel(), starts), (self.size, rows))
-
-    def quadratic_form(self, bands: Array) -> Array:
-        """`b @ A @ b` for each row `b`, given the diagonals of the symmetric `A`."""
-        total = np.zeros(len(self.first))
-        for low, values in enumerate(self.values):
-            for high in range(low, len(self.values)):
-                entries = bands[high - low, low:].take(self.first)
-                total += (1 + (high > low)) * entries * values * self.values[high]
-        return total
-
-    def gram_bands(self) -> Array:
-        """The diagonals of `BᵀB`, in LAPACK's lower band storage."""
-        width = len(self.values)
-        bands = np.zeros((width, self.size))
-        for left in range(width):
-            for right in range(left, width):
-                products = self.values[left] * self.values[right]
-                bands[right - left, left:] += np.bincount(self.first, products, self.size - left)
-        return bands
-
-
-@dataclass(eq=False)
-class Partial:
-    """A matrix that is zero but on the ascending `rows`, which are one level of `factor`."""
-
-    rows: Array
-    piece: Array | Banded
-    count: int
-    factor: tuple[str, int]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.count, self.piece.shape[1]
-
-    def __matmul__(self, other: Array) -> Array:
-        return self._spread(self.piece @ other)
-
-    def scaled(self, factors: Array) -> Partial:
-        return replace(self, piece=scale_rows(self.piece, factors[self.rows]))
-
-    def toarray(self) -> Array:
-        return self._spread(dense(self.piece))
-
-    def _spread(self, values: Array) -> Array:
-        whole = np.zeros((self.count, *values.shape[1:]))
-        whole[self.rows] = values
-        return whole
-
-
-Piece = Array | Banded | Partial
-
-
-def scale_rows(piece: Any, factors: Array) -> Any:
-    return piece * factors[:, None] if isinstance(piece, np.ndarray) else piece.scaled(factors)
-
-
-def dense(piece: Piece) -> Array:
-    return piece if isinstance(piece, np.ndarray) else piece.toarray()
-
-
-def transpose_times(piece: Any, other: Any) -> Array:
-    """`piece.T @ other`, for two that are dense or banded."""
-    left, right = (each.matrix if isinstance(each, Banded) else each for each in (piece, other))
-    product = left.T @ right
-    return product if isinstance(product, np.ndarray) else product.toarray()
-
-
-def overlap(left: Piece, right: Piece) -> tuple[Any, Any, Any] | None:
-    """The rows in which neither is zero, and both on those rows. None if there are none."""
-    if isinstance(left, Partial) and isinstance(right, Partial):
-        if left.factor == right.factor:
-            return left.rows, left.piece, right.piece
-        if left.factor[0] == right.factor[0]:
-            return None
-        rows, own, other = np.intersect1d(left.rows, right.rows, True, True)
-        return rows, left.piece[own], right.piece[other]
-    if isinstance(left, Partial):
-        return left.rows, left.piece, right[left.rows]  # type: ignore[index]
-    if isinstance(right, Partial):
-        return right.rows, left[right.rows], right.piece
-    return slice(None), left, right
 
 
 def row_products(left: Array, right: Array) -> Array:
@@ -251,3 +114,18 @@ def blurred(columns: Array, width: float) -> Array:
     spike = np.eye(1, len(columns))[0]
     gain = fft.dct(ndimage.gaussian_filter1d(spike, width)) / fft.dct(spike)
     return fft.idct(fft.dct(columns, axis=0) * gain[:, None], axis=0)
+
+
+def row_kronecker(factors: list[Array]) -> Array:
+    """Each row's products of one column from every factor, the last factor varying fastest."""
+    product = factors[0]
+    for factor in factors[1:]:
+        product = (product[:, :, None] * factor[:, None]).reshape(len(product), -1)
+    return product
+
+
+def read_only(array: Array) -> Array:
+    """A view that cannot be written to, for arrays that are cached or shared."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

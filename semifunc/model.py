@@ -77,7 +77,7 @@ class SFLM:
         check_choice("algorithm", algorithm, ALGORITHMS)
         check_choice("cov_type", cov_type, ("nonrobust", "robust"))
         # Local variances, or a serial correlation, and all the penalties are one set of parameters.
-        joint = any(term.is_adaptive or term.kind.takes == "time" for term in spec.terms)
+        joint = any(term.is_adaptive or term.kind.is_error for term in spec.terms)
         kind = REML if joint else Criterion.kinds[method]
         spec = replace(spec, robustness=max(spec.robustness, cov_type == "robust"))
         spec = replace(spec, selects=options.flag("select", select))

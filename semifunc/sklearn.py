@@ -13,9 +13,9 @@ from scipy.sparse import issparse
 from semifunc.averaging.auto import auto
 from semifunc.data.frames import as_frame
 from semifunc.errors import SemifuncError, import_extra
-from semifunc.families import Cox, Family
-from semifunc.families.measures import concordance
+from semifunc.families import Family
 from semifunc.formula.expression import caller_scope
+from semifunc.formula.reader import RESPONSE, SECOND_RESPONSE
 from semifunc.model import sflm
 from semifunc.state import Array
 
@@ -39,13 +39,12 @@ class _FormulaEstimator(BaseEstimator):
     def _fitted(self, formula: str, frame: pd.DataFrame, weights: Any, **options: Any) -> Any:
         settings = self.get_params(deep=False) | options
         del settings["formula"]
-        settings["variables"] = (
-            caller_scope() if settings["variables"] is None else settings["variables"]
-        )
-        is_share = settings["family"] == "binomial" and weights is not None and (weights % 1).any()
-        return sflm(
-            formula, frame, **{"sampling_weights" if is_share else "weights": weights}, **settings
-        )
+        if settings["variables"] is None:
+            settings["variables"] = caller_scope()
+        has_fractions = weights is not None and (weights % 1).any()
+        is_share = has_fractions and Family.of(settings["family"]).weights_are_trials
+        settings["sampling_weights" if is_share else "weights"] = weights
+        return sflm(formula, frame, **settings)
 
     def _frame(self, X: Any, fitting: bool) -> pd.DataFrame:
         """A table keeps its names. Columns that have none take those of the fit, or x0, x1, ...."""
@@ -75,16 +74,15 @@ class _FormulaEstimator(BaseEstimator):
         response = "y"
         while response in frame.columns or re.search(rf"\b{response}\b", str(self.formula)):
             response += "_"
-        if np.ndim(y) == 2:  # times and events
-            frame[response], frame[f"{response}_event"] = y.T
-            response = f"Surv({response}, {response}_event)"
+        if np.ndim(y) == 2:
+            frame[response], frame[f"{response}_second"] = y.T
+            response = f"{Family.of(self.family).response_call}({response}, {response}_second)"
         else:
             frame[response] = y
         weights = None if sample_weight is None else np.asarray(sample_weight)
         groups = groups if groups is None or groups is False else np.asarray(groups)
-        self.results_ = self._fitted(
-            f"{response} ~ {self.formula}", frame, weights, groups=groups, **options
-        )
+        formula = f"{response} ~ {self.formula}"
+        self.results_ = self._fitted(formula, frame, weights, groups=groups, **options)
         return self
 
     def _means(self, X: Any) -> Array:
@@ -135,30 +133,28 @@ class SFLMRegressor(RegressorMixin, _FormulaEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit on the rows of `X`. `y`, `sample_weight` and `groups` go with them by position."""
-        if Family.of(self.family).outputs is not None:
+        family = Family.of(self.family)
+        if family.outputs is not None:
             raise SemifuncError("A response of classes needs SFLMClassifier.")
-        y = _times_and_events(y) if self._is_cox else column_or_1d(y, warn=True)
+        y = _paired(family, y) if family.response_columns else column_or_1d(y, warn=True)
         return self._fit(X, y, sample_weight, groups)
-
-    @property
-    def _is_cox(self) -> bool:
-        return isinstance(Family.of(self.family), Cox)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², or for Cox's model the concordance."""
-        if not self._is_cox:
+        if not (family := Family.of(self.family)).response_columns:
             return super().score(X, y, sample_weight)
-        times, events = _times_and_events(y).T
-        return concordance(times, events > 0, self.predict(X), np.zeros(len(times)))
+        response = family.observed(dict(zip((RESPONSE, SECOND_RESPONSE), _paired(family, y).T)))[0]
+        return next(iter(family.measures(response, self.predict(X)).values()))
 
     def predict(self, X: Any) -> Array:
         """The predicted means; NaN for a row that lacks an input."""
         return self._means(X)
 
 
-def _times_and_events(y: Any) -> Array:
+def _paired(family: Family, y: Any) -> Array:
     if np.ndim(y) != 2 or np.shape(y)[1] != 2:
-        raise SemifuncError("For Cox's model, y needs two columns: the time and the event.")
+        names = " and the ".join(family.response_columns)
+        raise SemifuncError(f"For the {family.title} family, y needs two columns: the {names}.")
     return np.asarray(y, float)
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from semifunc import progress
 from semifunc.data.axis import to_axis
-from semifunc.data.frames import align_to_rows, as_frame, is_dask
+from semifunc.data.frames import align_to_rows, in_memory
 from semifunc.data.shared import SharedTable, reading_once
 from semifunc.errors import SemifuncError, held_warnings, warn_once_each
 from semifunc.families.base import Family
@@ -62,7 +62,7 @@ def cross_validate(
     **options
         Passed to `sflm`.
     """
-    with reading_once(_in_memory(data)) as table:
+    with reading_once(in_memory(data, "Cross-validation")) as table:
         study = _Study(table, groups, time, n_jobs, options)
         observed = study.observed(formula)
         folds = study.folds(cv, observed, formula)
@@ -96,7 +96,7 @@ def compare(
     named = dict(formulas) if isinstance(formulas, Mapping) else {str(f): f for f in formulas}
     if not named:
         raise SemifuncError("compare() needs at least one formula.")
-    with reading_once(_in_memory(data)) as table:
+    with reading_once(in_memory(data, "Cross-validation")) as table:
         return _compare(named, _Study(table, groups, time, n_jobs, options), cv)
 
 
@@ -117,12 +117,6 @@ def _compare(named: dict[str, str], study: _Study, cv: Any) -> pd.DataFrame:
                 row[name], row[f"{name}_se"] = found.metrics[name], found.fold_metrics[name].sem()
             rows.append(row)
     return pd.DataFrame(rows, pd.Index(list(named), name="formula"))
-
-
-def _in_memory(data: Any) -> pd.DataFrame:
-    if is_dask(data):
-        raise SemifuncError("Cross-validation needs a table in memory. Use a sample of the rows.")
-    return as_frame(data)
 
 
 class _Study:
@@ -148,8 +142,7 @@ class _Study:
         """For each formula that reveals groups, each row's; NaN for incomplete rows."""
 
     def observed(self, formula: str) -> Array:
-        """The response of each of the table's rows, and NaN for those that the
-        formula cannot use."""
+        """The response of each of the table's rows, and NaN where the formula cannot use one."""
         options = {name: value for name, value in self.options.items() if name not in _FIT_OPTIONS}
         if "groups" in self.by_row:
             options["groups"] = False
@@ -237,12 +230,10 @@ class _Study:
         limits = None if parts[0][2] is None else np.concatenate([part[2] for part in parts])
         metrics = held_out.measure(family, response[test], mean, limits)
         means = pd.DataFrame(mean).groupby(test).mean().reindex(range(len(observed))).to_numpy()
-        shown = held_out.labelled(
-            family, response, means if family.outputs else means[:, 0], self.frame.index
-        )
-        return Validation(
-            formula, family, *shown, metrics, levels, pd.DataFrame(by_fold).reset_index(drop=True)
-        )
+        means = means if family.outputs else means[:, 0]
+        shown = held_out.labelled(family, response, means, self.frame.index)
+        fold_metrics = pd.DataFrame(by_fold).reset_index(drop=True)
+        return Validation(formula, family, *shown, metrics, levels, fold_metrics)
 
 
 def _in_time_order(cv: Any, time: pd.Series, complete: Array, codes: Array | None) -> Folds:

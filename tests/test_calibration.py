@@ -150,7 +150,7 @@ def test_auto_on_curves_too_short_to_filter():
 
 @pytest.mark.parametrize("layout", ["wide", "cells", "ragged"])
 def test_jobs_change_nothing_and_curves_are_read_once(layout, monkeypatch):
-    data, whole, read = sample(90), [], layouts._read_curve
+    data, whole, read = sample(90), [], layouts.read_afresh
     rows = [row[: 21 - n % 3] for n, row in enumerate(matrix(data))]
     ragged = semifunc.curves(rows, [GRID[: len(row)] for row in rows])
     data = {"wide": wide(data), "cells": data.assign(x=list(matrix(data)))}.get(
@@ -163,7 +163,7 @@ def test_jobs_change_nothing_and_curves_are_read_once(layout, monkeypatch):
         whole.append(len(frame) != 50)  # `auto` looks at a few rows for the number of points
         return read(frame, *arguments)
 
-    monkeypatch.setattr(layouts, "_read_curve", counted)
+    monkeypatch.setattr(layouts, "read_afresh", counted)
     close(semifunc.cross_validate("y ~ f(x)", data, folds).predictions, by_hand)
     for call in (
         lambda **jobs: semifunc.cross_validate("y ~ f(x)", data, **jobs).predictions,

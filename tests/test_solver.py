@@ -9,7 +9,6 @@ from samples import sample
 from scipy import optimize, special
 
 from semifunc import linalg, sflm
-from semifunc.fitting.compress import dense_columns
 from semifunc.solver.arrow import ArrowProblem
 from semifunc.solver.criteria import GCV, REML
 from semifunc.solver.crossed import CrossedProblem
@@ -197,7 +196,7 @@ def test_binomial_penalty_minimises_the_laplace_approximation(term):
     estimate = results._rows.estimate
     pieces = estimate.design.pieces(estimate.design.reader.read(data).block(slice(None)))
 
-    design, free = dense_columns(estimate.design, pieces), len(estimate.problem.free)
+    design, free = estimate.design.dense_columns(pieces), len(estimate.problem.free)
 
     def laplace(log_penalty):
         penalty = np.diag(np.exp(log_penalty) * (np.arange(design.shape[1]) >= free))

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from semifunc import progress
-from semifunc.averaging.average import Blender, in_memory
+from semifunc.averaging.average import Blender
 from semifunc.averaging.member import Member
 from semifunc.averaging.results import AverageResults
 from semifunc.data.far import robust_spread
-from semifunc.data.frames import get_column, has_column
+from semifunc.data.frames import get_column, has_column, in_memory
 from semifunc.data.layouts import is_curve, read_curve
 from semifunc.data.numbers import show_rows
 from semifunc.data.shared import reading_once
@@ -115,11 +115,8 @@ def _family(response: Code, frame: pd.DataFrame, scope: Scope) -> str | None:
         return None
     if column.nunique() == 2:
         return "binomial"
-    is_label = (
-        isinstance(column.dtype, pd.CategoricalDtype)
-        or pd.to_numeric(column, "coerce").isna().all()
-    )
-    return "multinomial" if is_label else None
+    is_factor = isinstance(column.dtype, pd.CategoricalDtype)
+    return "multinomial" if is_factor or pd.to_numeric(column, "coerce").isna().all() else None
 
 
 def _tail_weights(member: Member) -> Array:
@@ -154,11 +151,8 @@ def _fit_members(
             return Member.of(text, frame, options)
         return None
 
-    latest, waiting, wild = (
-        Member.of(texts[0], frame, options),
-        texts[1:],
-        np.zeros(len(frame), bool),
-    )
+    latest, waiting = Member.of(texts[0], frame, options), texts[1:]
+    wild = np.zeros(len(frame), bool)
     members: list[Member | None] = [latest]
     while latest.results.family.is_least_squares:
         before, wild, options["weights"] = wild, _wild_rows(latest), _tail_weights(latest)
@@ -186,13 +180,12 @@ def auto(
     n_jobs : int, optional
         How many members to fit at once, or -1 for as many as there are cores.
     """
-    frame = in_memory(data)
+    frame = in_memory(data, "An average")
     inputs = _Inputs.of(formula, frame)
     scope = caller_scope()
     family = family or _family(parse_formula(formula).response, frame, scope)
     options = {"groups": groups, "family": family, "method": "reml", "variables": scope}
-    kind = Family.of(family)
-    kinds = FOR_CLASSES if kind.outputs is not None or kind.is_discrete else FOR_NUMBERS
+    kinds = FOR_CLASSES if Family.of(family).is_discrete else FOR_NUMBERS
     with held_warnings(), reading_once(frame), progress.task("Averaging", "member", len(kinds)):
         members, wild = _fit_members(inputs.formulas(kinds, len(frame)), frame, options, n_jobs)
         blender = Blender(members, np.where(wild, 1e-3, 1.0))

@@ -19,7 +19,7 @@ from semifunc.averaging.weights import (
     sharpened,
     signs_of,
 )
-from semifunc.data.frames import as_frame, is_dask
+from semifunc.data.frames import in_memory
 from semifunc.data.shared import reading_once
 from semifunc.errors import SemifuncError, held_warnings, warn_once_each
 from semifunc.formula.expression import caller_scope
@@ -27,12 +27,6 @@ from semifunc.parallel import run_all
 from semifunc.results.held_out import measure
 from semifunc.results.outliers import robust_ratios
 from semifunc.state import Array
-
-
-def in_memory(data: Any) -> pd.DataFrame:
-    if is_dask(data):
-        raise SemifuncError("An average needs a table in memory. Use a sample of the rows.")
-    return as_frame(data)
 
 
 def average(
@@ -46,7 +40,7 @@ def average(
     texts = [formulas] if isinstance(formulas, str) else list(dict.fromkeys(formulas))
     if not texts:
         raise SemifuncError("average() needs at least one formula.")
-    frame, options = in_memory(data), {"variables": caller_scope(), **options}
+    frame, options = in_memory(data, "An average"), {"variables": caller_scope(), **options}
     with (
         held_warnings() as held,
         reading_once(frame),
@@ -62,28 +56,20 @@ class Blender:
     """Members with their weights, on the rows that all of them have."""
 
     def __init__(self, members: dict[str, Member], row_weights: Array) -> None:
-        first, responses = (
-            next(iter(members.values())),
-            np.array([m.response for m in members.values()]),
-        )
+        first = next(iter(members.values()))
+        responses = np.array([member.response for member in members.values()])
         self.used = used = ~np.isnan(responses).any(axis=0)
         if not used.any() or np.ptp(responses[:, used], axis=0).any():
             raise SemifuncError(
                 "The formulas need one response, and rows that are complete for all."
             )
-        self.family, self.response, trust = (
-            first.results.family,
-            first.response[used],
-            row_weights[used],
-        )
-        outputs, self.members, self.sharpness = self.family.outputs, members, 1.0
-        self.observed = (
-            np.eye(len(outputs))[self.response.astype(int)] if outputs else self.response
-        )
+        self.family, self.members, self.sharpness = first.results.family, members, 1.0
+        self.observed = self.response = first.response[used]
+        if outputs := self.family.outputs:
+            self.observed = np.eye(len(outputs))[self.response.astype(int)]
+        trust = row_weights[used]
         self.sound = trust > 0.1 * np.median(trust)
-        errors = np.stack(
-            [each.left_out[used] - self.observed for each in members.values()], axis=-1
-        )
+        errors = np.stack([each.left_out[used] - self.observed for each in members.values()], -1)
         errors = np.nan_to_num(errors, nan=1e100).clip(-1e100, 1e100)
         errors = errors.reshape(len(trust), -1, len(members))
         charges = np.array([each.tuning_charge for each in members.values()])
@@ -104,12 +90,10 @@ class Blender:
 
     def results(self, formula: str, notes: Iterable[str] = ()) -> AverageResults:
         chosen, mean = list(self.chosen.values()), self.means @ self.shares
-        leader, noise = (
-            chosen[self.shares.argmax()],
-            np.mean((mean - self.observed)[self.sound] ** 2) + 1e-300,
-        )
+        leader = chosen[self.shares.argmax()]
+        noise = np.mean((mean - self.observed)[self.sound] ** 2) + 1e-300
         spread, by_row = None, np.full(len(self.used), np.nan)
-        if self.family.outputs or self.family.is_discrete:
+        if self.family.is_discrete:
             expected, by_row[self.used] = self._of_discrete(mean)
         else:
             spread, expected, by_row[self.used] = self._of_numbers(mean, noise)

@@ -38,28 +38,29 @@ class Member:
         if not isinstance(results, SFLMResults):
             raise SemifuncError("An average takes one response. Make one for each.")
         if "rho" in results.shape and "ar1(" not in formula:  # the fit added it
-            serial = next(e.term for e in results._fit.design.effects if e.term.takes == "time")
+            serial = next(e.term for e in results._fit.design.effects if e.term.is_error)
             time = results._fit.design.reader.scalars[serial.inputs[0]].name
             results = sflm(f"{formula} + ar1({time}, rho=0)", frame, **options)
             notes.append(
                 f"The errors are correlated along {time}, so forecasts may err more than is "
                 "expected here. Use validate() on a later period."
             )
-        if results.family.diagnostics in ("survival", "quantile") or "rho" in results.shape:
+        if not results.family.models_mean or "rho" in results.shape:
             raise SemifuncError(
                 "An average needs fits of a mean, without Surv(), Quantile or ar1()."
             )
         rows, model = results._rows, results._rows.estimate.model
         read = model.training.table.over_rows(lambda rows: rows)
         codes = np.arange(len(read)) if model.groups is None else model.groups.codes(read)
-        predictor, leverage = left_out_predictor(rows.estimate, codes)
+        predictor, leverage = left_out_predictor(rows.estimate, read, codes)
         by_row = (
             results.family.mean(predictor),
-            rows.response * 1.0,
+            rows.response,
             rows.weights,
             leverage.clip(0, 0.999),
         )
-        return cls(results, *map(read.spread, by_row), len(np.unique(codes)), notes)  # type: ignore[call-arg]
+        left_out, response, weights, leverage = (read.spread(each * 1.0) for each in by_row)
+        return cls(results, left_out, response, weights, leverage, len(np.unique(codes)), notes)
 
     @property
     def tuning_charge(self) -> float:
@@ -80,7 +81,6 @@ class Member:
         rows, fit = self.results._rows, self.results._fit
         variance = self.leverage * fit.scale / self.spread(np.maximum(rows.working()[1], 1e-300))
         if fit.design.width < 0.9 * fit.rows:  # else every row has a column of its own
-            variance += self.spread(rows.compute(unmodelled_variance, 1)[:, 0])
-        return (
-            variance * self.spread(fit.family.link.slope(rows.predictor)) ** 2 / (1 - self.leverage)
-        )
+            variance += self.spread(rows.compute(unmodelled_variance)[:, 0])
+        slopes = self.spread(fit.family.link.slope(rows.predictor))
+        return variance * slopes**2 / (1 - self.leverage)

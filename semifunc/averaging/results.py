@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from semifunc import storage
 from semifunc.averaging.importance import importance
 from semifunc.averaging.weights import ErrorSpread, sharpened, signs_of
 from semifunc.data.frames import as_frame
 from semifunc.errors import SemifuncError, checks_keywords, held_warnings, warn_once_each
-from semifunc.fitted import SFLMResults, validate
-from semifunc.report.validation import Validation
+from semifunc.fitted import Predictive, SFLMResults
 from semifunc.results.outliers import outlier_table
 from semifunc.state import Array, stored
 
@@ -59,11 +56,9 @@ class AveragePrediction:
     """As `Prediction`. Limits for a new observation come from the errors on left-out rows."""
 
     def __init__(self, average: AverageResults, parts: list[Any], index: pd.Index) -> None:
-        weights = average.weights[average.weights > 0].to_numpy()
-        means, errors = (
-            np.stack([getattr(p, name) for p in parts], -1)
-            for name in ("predicted_mean", "se_mean")
-        )
+        weights = average._shares.to_numpy()
+        means = np.stack([part.predicted_mean for part in parts], -1)
+        errors = np.stack([part.se_mean for part in parts], -1)
         self._average, self._index, self._parts = average, index, list(zip(weights, parts))
         self.predicted_mean = means @ weights
         self.se_mean, self._shift = errors @ weights, None
@@ -82,25 +77,22 @@ class AveragePrediction:
         if spread is None:
             return np.full(np.shape(limits), np.nan)
         limits = self.predicted_mean[:, None] + np.outer(spread.reach(self._signs, alpha), [-1, 1])
-        family = self._average.family
-        return limits.clip(
-            -np.inf if family.valid(-1, 0.5) else 0, np.inf if family.valid(0.5, 2) else 1
-        )
+        valid = self._average.family.valid
+        return limits.clip(-np.inf if valid(-1, 0.5) else 0, np.inf if valid(0.5, 2) else 1)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """With the columns of the members' own."""
         frame: Any = sum(weight * part.summary_frame(alpha) for weight, part in self._parts)
         frame["mean"] = self.predicted_mean
-        frame["mean_ci_lower"], frame["mean_ci_upper"] = np.moveaxis(
-            self.conf_int(False, alpha), -1, 0
-        )
+        limits = self.conf_int(False, alpha)
+        frame["mean_ci_lower"], frame["mean_ci_upper"] = limits[..., 0], limits[..., 1]
         if "obs_ci_lower" in frame:
             frame[["obs_ci_lower", "obs_ci_upper"]] = self.conf_int(True, alpha)
         return frame
 
 
 @checks_keywords
-class AverageResults:
+class AverageResults(Predictive):
     """A weighted average of fits, from `average` or `auto`.
 
     Attributes
@@ -120,28 +112,24 @@ class AverageResults:
         self._blend, self._residuals = blend, residuals
         self.formula, self.notes = blend.formula, blend.notes
         self.members = dict(zip(blend.formulas, members))
-        self.weights = pd.Series(
-            blend.weights, pd.Index(blend.formulas, name="formula"), name="weight"
-        )
+        index = pd.Index(blend.formulas, name="formula")
+        self.weights = pd.Series(blend.weights, index, name="weight")
+        self._shares = self.weights[self.weights > 0]
         self.metrics = pd.Series(blend.metrics, name="metrics")
         self._leader = members[int(blend.weights.argmax())]
         self.family, self.nobs = self._leader.family, self._leader.nobs
+        self._fit = self._leader._fit
 
     def _of_members(self, method: str, new: Any) -> list[Any]:
         with held_warnings() as held:
-            found = [
-                getattr(self.members[name], method)(new)
-                for name in self.weights.index[self.weights > 0]
-            ]
+            found = [getattr(self.members[name], method)(new) for name in self._shares.index]
         warn_once_each(held)
         return found
 
     def predict(self, new: Any = None) -> Any:
         """The weighted mean of the members' predictions."""
         parts = self._of_members("predict", new)
-        mean: Any = sum(
-            weight * part for weight, part in zip(self.weights[self.weights > 0], parts)
-        )
+        mean: Any = sum(weight * part for weight, part in zip(self._shares, parts))
         if self._blend.sharpness == 1:
             return mean
         raised = mean**self._blend.sharpness
@@ -151,10 +139,6 @@ class AverageResults:
         """Predictions with intervals, which widen where left-out errors were larger."""
         frame = as_frame(new)
         return AveragePrediction(self, self._of_members("get_prediction", frame), frame.index)
-
-    def validate(self, new: Any) -> Validation:
-        """Measure the predictions for `new`, which holds the response too."""
-        return validate(self, self._leader._fit, new)
 
     def novelty(self, new: Any = None) -> pd.DataFrame:
         """For each curve, as the heaviest member that has it first reads it."""
@@ -169,7 +153,7 @@ class AverageResults:
         """The heaviest member with each curve. If there is none, the leader will say so."""
         heaviest = {
             curve.name: name
-            for name in self.weights[self.weights > 0].sort_values().index
+            for name in self._shares.sort_values().index
             for curve in _curves_of(self.members[name])
         }
         names = self.weights[list(set(heaviest.values()))].sort_values(ascending=False).index
@@ -180,39 +164,18 @@ class AverageResults:
             raise SemifuncError("A loaded model holds no training rows. Use novelty(new).")
         return outlier_table(self._leader._rows, self._residuals)
 
-    def outliers(self) -> pd.DataFrame:
-        """As in `SFLMResults`, with the average's errors on left-out rows."""
-        return self._outlier_table().query("reason != ''")
-
-    def plot_outliers(self, ax: Any = None) -> Figure:
-        """T² against Q, with the rows that stand out named."""
-        from semifunc.report.diagnostics import plot_outliers
-
-        return plot_outliers(self._outlier_table(), ax)
-
     def summary(self) -> Summary:
         """The error to expect on new rows like the training ones, and the members."""
         from semifunc.report.summary import Summary, Table, show_number
 
-        header = [["Rows used:", str(self.nobs)]]
-        header += [
-            [f"Expected {name}:", show_number(value)] for name, value in self.metrics.items()
-        ]
-        errors = dict(zip(self.members, self._blend.errors))
-        rows = [
-            [
-                name.partition("~")[2],
-                f"{weight:.3f}",
-                show_number(errors[name]),
-                f"{self.members[name].edf_total:.1f}",
-            ]
-            for name, weight in self.weights.sort_values(ascending=False).items()
-        ]
-        tables = [
-            Table([], header, "lr"),
-            Table(["Member", "weight", "left-out rmse", "edf"], rows, "lrrr"),
-        ]
-        return Summary(self.formula, tables, self.notes)
+        expected = [[f"Expected {name}:", show_number(v)] for name, v in self.metrics.items()]
+        errors, rows = dict(zip(self.members, self._blend.errors)), []
+        for name, weight in self.weights.sort_values(ascending=False).items():
+            edf = f"{self.members[name].edf_total:.1f}"
+            rows.append([name.partition("~")[2], f"{weight:.3f}", show_number(errors[name]), edf])
+        header = Table([], [["Rows used:", str(self.nobs)], *expected], "lr")
+        members = Table(["Member", "weight", "left-out rmse", "edf"], rows, "lrrr")
+        return Summary(self.formula, [header, members], self.notes)
 
     def plot_components(
         self, axes: Any = None, *, xlabel: str | None = None, titles: Any = None
@@ -225,20 +188,13 @@ class AverageResults:
 
     def _with_importance(self) -> Blend:
         if self._residuals is not None and not self._blend.importance:
-            weights = self.weights[self.weights > 0]
-            fits = [self.members[name] for name in weights.index]
-            self._blend.importance = importance(fits, weights.to_numpy())
+            fits = [self.members[name] for name in self._shares.index]
+            self._blend.importance = importance(fits, self._shares.to_numpy())
         return self._blend
 
     def _content(self) -> dict[str, Any]:
-        return {
-            "blend": self._with_importance(),
-            "members": [member._content() for member in self.members.values()],
-        }
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a model file for `semifunc.load`."""
-        storage.write(path, self._content())
+        members = [member._content() for member in self.members.values()]
+        return {"blend": self._with_importance(), "members": members}
 
     def __repr__(self) -> str:
         return f"<AverageResults {self.formula!r}: {len(self.members)} members, {self.nobs} rows>"

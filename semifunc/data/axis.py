@@ -15,6 +15,7 @@ from semifunc.data.headers import clean
 from semifunc.data.numbers import NUMERIC_KINDS, cast_to_floats, show, to_floats
 from semifunc.data.times import EPOCH, clock_days, compact_dates, read_times
 from semifunc.errors import SemifuncError
+from semifunc.linalg import read_only
 
 
 class Sampling(NamedTuple):
@@ -76,13 +77,6 @@ def _lost_their_colons(points: np.ndarray) -> bool:
     hours, minutes = np.divmod(np.sort(points), 100)
     steps = np.diff(60 * hours + minutes)
     return bool(minutes.max() < 60 and np.ptp(hours) > 1 and np.ptp(minutes) and not np.ptp(steps))
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A view that cannot be written to, for arrays that are cached or shared."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def to_axis(values: Any, name: str = "grid", zone: str | None = "UTC") -> tuple[np.ndarray, str]:

@@ -10,12 +10,11 @@ import pandas as pd
 
 from semifunc.data.axis import Order, Sampling, to_axis
 from semifunc.data.cells import CellRows, common_length, grid_of_size, own_grids, with_grids
-from semifunc.data.columns import store_columns
 from semifunc.data.curve import object_array
 from semifunc.data.curve_array import CurveArray
 from semifunc.data.labels import read_headers
 from semifunc.data.numbers import show, to_floats
-from semifunc.data.sources import Store
+from semifunc.data.sources import Store, store_columns
 from semifunc.data.times import zone_of
 from semifunc.errors import SemifuncError, checks_keywords, suggest
 

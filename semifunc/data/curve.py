@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from semifunc.data.axis import Sampling, format_point, read_only
+from semifunc.data.axis import Sampling, format_point
 from semifunc.data.times import local_grid
+from semifunc.linalg import read_only
 
 
 @total_ordering

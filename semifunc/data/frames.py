@@ -50,6 +50,12 @@ def as_frame(data: Any) -> pd.DataFrame:
     )
 
 
+def in_memory(data: Any, purpose: str) -> pd.DataFrame:
+    if is_dask(data):
+        raise SemifuncError(f"{purpose} needs a table in memory. Use a sample of the rows.")
+    return as_frame(data)
+
+
 def _as_column(values: Any) -> Any:
     """Two dimensions are a curve for each row, whose headers, if it has any, are the grid."""
     if hasattr(values, "columns"):

@@ -11,7 +11,7 @@ import numpy as np
 
 from semifunc.data.axis import format_point, to_axis
 from semifunc.errors import SemifuncError
-from semifunc.linalg import Banded
+from semifunc.pieces import Banded
 from semifunc.state import Array, stored
 
 HOLE_RATIO = 5.0

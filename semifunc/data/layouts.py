@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
@@ -12,16 +14,16 @@ import pandas as pd
 
 from semifunc.data.axis import Sampling, sort_headers
 from semifunc.data.cells import holds_curves, read_cells, regrid
-from semifunc.data.columns import holds_numbers, store_columns
 from semifunc.data.frames import misread_hint
 from semifunc.data.headers import MIN_COLUMNS, clean, find_columns, guess_names, header_unit
 from semifunc.data.labels import read_headers
-from semifunc.data.shared import read_once
-from semifunc.data.sources import RaggedCurves, SharedCurves
+from semifunc.data.sources import RaggedCurves, SharedCurves, holds_numbers, store_columns
 from semifunc.data.times import read_times, zone_of
 from semifunc.errors import SemifuncError, suggest
 
 _Headers = tuple[Any, ...]
+READER: ContextVar[Callable[..., SharedCurves | RaggedCurves]] = ContextVar("semifunc_reader")
+"""Set where several fits share their curves."""
 
 
 def is_curve(frame: pd.DataFrame, name: str) -> bool:
@@ -57,10 +59,10 @@ def read_curve(frame: pd.DataFrame, name: str, grid: Any = None) -> SharedCurves
     `grid` replaces the layout's own grid. It matches columns in the ascending order of their
     headers, and the values within a cell by position.
     """
-    return read_once(_read_curve, frame, name, grid)
+    return READER.get(read_afresh)(frame, name, grid)
 
 
-def _read_curve(frame: pd.DataFrame, name: str, grid: Any) -> SharedCurves | RaggedCurves:
+def read_afresh(frame: pd.DataFrame, name: str, grid: Any) -> SharedCurves | RaggedCurves:
     headers = _headers(frame)
     named = _named(headers, name)
     if len(named) == 1:

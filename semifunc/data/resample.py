@@ -16,6 +16,9 @@ Curves = SharedCurves | RaggedCurves
 
 MOST_BRIDGED_STEPS = 2.5
 """A straight line stands in for this many steps of the model's grid. Longer ones are gaps."""
+DENSE = 0.7
+MOST_SPARSE_POINTS = 15
+LEAST_SPARSE_CURVES = 20
 
 
 @dataclass
@@ -42,16 +45,19 @@ class Coverage:
             self.observations + other.observations,
         )
 
+    def density(self, points: Array) -> float:
+        """The share of these points that rows have, between their own ends."""
+        reachable = np.diff(np.searchsorted(points, self.spans)).sum() + len(self.spans)
+        return self.observations / reachable
+
     def common_grid(self, axis: str) -> tuple[Grid, bool]:
         """A grid for all rows, and whether the rows must be interpolated onto it.
 
         Rows that mostly share their points keep them, as they would in wide columns.
         """
         points = self.points[np.append(True, np.diff(self.points) > 1e-9 * np.ptp(self.points))]
-        reachable = np.diff(np.searchsorted(points, self.spans)).sum() + len(self.spans)
-        density = self.observations / reachable
-        holes = find_holes(points)
-        if density >= 0.7 or (density >= 0.2 and not holes.any()):
+        density, holes = self.density(points), find_holes(points)
+        if density >= DENSE or (density >= 0.2 and not holes.any()):
             return Grid(points, holes, axis), False
         per_row = self.observations / len(self.spans)
         # Half by count and half by length, so that both dense and sparse stretches are resolved.
@@ -59,18 +65,28 @@ class Coverage:
         even = np.interp(np.linspace(0, 2, int(max(101, 2 * per_row))), marks, points)
         usual_step = np.diff(self.spans).mean() / per_row
         wide = np.flatnonzero(holes & (np.diff(points) > HOLE_RATIO * usual_step))
-        empty = [
-            i
-            for i in wide
-            if np.mean(self.spans[:, 1] > points[i]) > 0.5 > np.mean(self.spans[:, 0] > points[i])
-        ]
+        begun, ended = (np.mean(ends <= points[wide, None], axis=1) for ends in self.spans.T)
+        empty = wide[(ended < 0.5) & (begun > 0.5)]
         grid = Grid(even, np.zeros(len(even) - 1, bool), axis)
-        if empty:
-            edges = np.sort(
-                np.concatenate([points[[0, -1]], points[empty], points[np.add(empty, 1)]])
-            )
-            grid = grid.cut(edges.reshape(-1, 2))
+        if len(empty):
+            grid = grid.cut(np.sort(points[[0, -1, *empty, *empty + 1]]).reshape(-1, 2))
         return grid, True
+
+
+def is_sparse(curves: Curves, coverage: Coverage) -> bool:
+    """Whether rows lack most points between their own ends, and have few or cover little."""
+    if isinstance(curves, SharedCurves):
+        if not np.isnan(curves.rows(slice(None, None, 1 + len(curves) // 16))).any():
+            return False
+        seen = ~np.isnan(curves.rows(slice(None, None, 1 + len(curves) // 2_000)))
+        seen = seen[seen.any(axis=1)]
+        ends = np.column_stack([seen.argmax(axis=1), -1 - seen[:, ::-1].argmax(axis=1)])
+        coverage = Coverage(curves.grid, curves.grid[ends], int(seen.sum()))
+    count = len(coverage.spans)
+    if count < LEAST_SPARSE_CURVES or coverage.density(coverage.points) >= DENSE:
+        return False
+    short = np.mean(np.diff(coverage.spans) < np.ptp(coverage.points) / 2)
+    return bool(coverage.observations <= MOST_SPARSE_POINTS * count or short > 0.2)
 
 
 def check_covers(name: str, curves: Curves, grid: Grid) -> None:
@@ -131,8 +147,7 @@ def merge_twins(curves: Curves) -> Curves:
         values = curves.rows(slice(None))
         row, column = np.nonzero(~np.isnan(values))
     else:
-        row = np.repeat(np.arange(len(curves)), np.diff(curves.offsets))
-        column = np.searchsorted(points, curves.points)
+        row, column = curves.listed()[0], np.searchsorted(points, curves.points)
     together = column[:-1][(np.diff(column) == 1) & (np.diff(row) == 0)]
     merged = np.append(0, np.cumsum(~close))
     if close[together].any() or len(row) < 0.7 * len(np.unique(row)) * merged[-1]:
@@ -184,9 +199,7 @@ class OnGrid:
         moved[:, ~exact] = np.nan
         if len(points) > 1 and (self.interpolate or exact.sum() < len(points)):
             ends = np.arange(len(points)) == 0
-            ends[1:] = find_holes(points) & (
-                not self.ragged
-            )  # each stretch continues its own last step
+            ends[1:] = find_holes(points) & (not self.ragged)  # a stretch continues its last step
             right = np.clip(index, 1, len(points) - 1)
             nearer_left = target - points[right - 1] < points[right] - target
             right = np.clip(right + ends[right] * np.where(nearer_left, -1, 1), 1, len(points) - 1)
@@ -225,9 +238,8 @@ class OnGrid:
             share = (at - points[right - 1]) / (points[right] - points[right - 1])
             line = values[right - 1] * (1 - share) + values[right] * share
             if not self.joins_all:
-                line[~self._is_near(at, points[right - 1], points[right], np.nonzero(inner)[1])] = (
-                    np.nan
-                )
+                near = self._is_near(at, points[right - 1], points[right], np.nonzero(inner)[1])
+                line[~near] = np.nan
             moved[inner] = line
         moved[row[exact], column[exact]] = values[exact]
         return moved

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from semifunc.data import layouts
 from semifunc.data.resample import Curves
 from semifunc.data.sources import COPY_LIMIT_BYTES
-
-_current: ContextVar[SharedTable | None] = ContextVar("semifunc_shared_table", default=None)
 
 
 class SharedTable:
@@ -37,15 +35,13 @@ class SharedTable:
         weakref.finalize(part, self._parts.pop, id(part))
         return part
 
-    def curves(
-        self, read: Callable[..., Curves], frame: pd.DataFrame, name: str, grid: Any
-    ) -> Curves:
+    def curves(self, frame: pd.DataFrame, name: str, grid: Any) -> Curves:
         if frame is not self.frame and id(frame) not in self._parts:
-            return read(frame, name, grid)
+            return layouts.read_afresh(frame, name, grid)
         key = name, "" if grid is None else repr(np.asarray(grid).tolist())
         with self._lock:
             if key not in self._curves:
-                self._curves[key] = read(self.frame, name, grid)
+                self._curves[key] = layouts.read_afresh(self.frame, name, grid)
         whole = self._curves[key]
         return whole if frame is self.frame else whole.taken(self._parts[id(frame)])
 
@@ -53,13 +49,8 @@ class SharedTable:
 @contextmanager
 def reading_once(frame: pd.DataFrame) -> Iterator[SharedTable]:
     table = SharedTable(frame)
-    token = _current.set(table)
+    token = layouts.READER.set(table.curves)
     try:
         yield table
     finally:
-        _current.reset(token)
-
-
-def read_once(read: Callable[..., Curves], frame: pd.DataFrame, name: str, grid: Any) -> Curves:
-    table = _current.get()
-    return read(frame, name, grid) if table is None else table.curves(read, frame, name, grid)
+        layouts.READER.reset(token)

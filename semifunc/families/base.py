@@ -19,7 +19,7 @@ from semifunc.errors import SemifuncError, check_choice
 from semifunc.families.links import Link
 from semifunc.families.measures import number_measures
 from semifunc.formula.reader import RESPONSE, WEIGHTS, Block
-from semifunc.linalg import Piece
+from semifunc.pieces import Piece
 from semifunc.state import Array, stored
 
 _NUDGE = 1e-4
@@ -55,8 +55,7 @@ class Expansion:
     shape_cross: Array | None = None
     """For each row, between its predictor and each shape parameter. None if that averages zero."""
     spreads: Array | None = None
-    """The scores' standard deviations, if they are known although `information` is
-    not their square."""
+    """The scores' standard deviations, where they are known and are not `information`'s root."""
     coupling: Callable[[list[Piece]], Array] | None = None
     """If rows are not independent: from pieces of `X` to what the information lacks of `XᵀWX`."""
     centre: Callable[[Array], tuple[Array, Array]] | None = None
@@ -81,11 +80,21 @@ class Family(ABC):
     """Whether the deviance is a sum of squares, so that the share explained is R²."""
     is_discrete: ClassVar[bool] = False
     """Whether single responses are so coarse that only their averages show a fit."""
+    models_mean: ClassVar[bool] = True
+    """Whether `mean` is the response's expectation, and not a quantile or a hazard."""
+    weights_are_trials: ClassVar[bool] = False
     is_rowwise: ClassVar[bool] = True
     """Whether the likelihood is a product over the rows."""
     has_intercept: ClassVar[bool] = True
     response_call: ClassVar[str] = ""
     """The call by which a formula gives it a response of two columns."""
+    response_columns: ClassVar[list[str]] = []
+    """Their names, if they stay two, and are not made into one number."""
+    risk_sets: ClassVar[Any] = None
+    """For times of events: from a response and a predictor to who is at risk when."""
+    predictor_name: ClassVar[str] = ""
+    ratio_name: ClassVar[str] = ""
+    """Where reports name the linear predictor, and show the exponential of a coefficient."""
     diagnostics: ClassVar[str] = "mean"
     """Which panels suit it: "mean", "quantile", "classes" or "survival"."""
     shape_sets_scale: ClassVar[bool] = False
@@ -126,9 +135,8 @@ class Family(ABC):
 
     def variance(self, predictor: Array) -> Array:
         """Of a response, at a scale and a weight of one."""
-        return (
-            self.link.slope(predictor) ** 2 / self.derivatives(self.mean(predictor), predictor)[1]
-        )
+        information = self.derivatives(self.mean(predictor), predictor)[1]
+        return self.link.slope(predictor) ** 2 / information
 
     def quantile(self, level: float, mean: Array, variance: Array, weights: Array) -> Array:
         """Of a new response. `variance` includes the uncertainty of the mean."""
@@ -201,6 +209,11 @@ class Family(ABC):
         return len(self.predictor_labels)
 
     @property
+    def has_row_weights(self) -> bool:
+        """Whether the information is one number for each row, as eliminating levels needs."""
+        return self.is_rowwise and self.n_predictors == 1
+
+    @property
     def is_least_squares(self) -> bool:
         """Whether one expansion is exact, so that nothing needs reweighting."""
         return False
@@ -233,7 +246,6 @@ class Family(ABC):
 
     @np.errstate(all="ignore")
     def expand(self, response: Array, predictor: Array, weights: Array | None) -> Expansion:
-        """The derivatives in the shape are by differences."""
         losses = self.losses(response, predictor)
         scores, information = self.derivatives(response, predictor)
         if weights is None:
@@ -242,21 +254,12 @@ class Family(ABC):
             scores, information = (scores.T * weights).T, (information.T * weights).T
             expansion = Expansion(float(losses @ weights), scores, information)
         if len(self.shape):
-            size, own = 10 * _NUDGE, 1.0 if weights is None else weights
-
-            def rise(step: Array) -> Array:
-                moved = replace(self, shape=self.shape + size * step)
-                return (moved.losses(response, predictor) - losses) * own / (2 * size)
-
-            steps = np.eye(len(self.shape))
-            up, down = (np.array([rise(sign * step) for step in steps]) for sign in (1, -1))
-            curvature = np.diag((up + down).sum(axis=1))
-            for pair in map(list, combinations(range(len(steps)), 2)):
-                mixed = rise(steps[pair].sum(axis=0)).sum() - up[pair].sum()
-                curvature[pair, pair[::-1]] = mixed
-            expansion.shape_scores, expansion.shape_information = (
-                (down - up).T / 2,
-                curvature / size,
+            own = 1.0 if weights is None else weights
+            expansion.shape_scores, expansion.shape_information = _differences(
+                lambda shape: (
+                    (replace(self, shape=shape).losses(response, predictor) - losses) * own
+                ),
+                self.shape,
             )
         return expansion
 
@@ -345,9 +348,9 @@ class Family(ABC):
         for _ in range(100):
             here = self.expand(response, predictor, weights)
             step = here.scores.sum() / here.information.sum()
-            while abs(step) > 1e-12 and not (
-                self.losses(response, predictor + step) @ weights <= here.loss
-            ):
+            while abs(step) > 1e-12:
+                if self.losses(response, predictor + step) @ weights <= here.loss:
+                    break
                 step /= 2
             predictor = predictor + step
             if not abs(step) > 1e-9 * np.abs(predictor).max():
@@ -358,16 +361,31 @@ class Family(ABC):
         self, predictor: Array, error: Array, reach: Array, noise: float, weights: Array
     ) -> Array:
         """For a new response. `reach` is the two limits in standard deviations, were it normal."""
+        if not self.models_mean:
+            return np.full((len(predictor), 2), np.nan)
         mean, error = self.mean(predictor), error * self.link.slope(predictor)
         weights = weights / self.weight_unit
         variance = noise * self.variance(predictor) / weights + error**2
         with np.errstate(all="ignore"):
-            return np.column_stack(
-                [self.quantile(p, mean, variance, weights) for p in special.ndtr(reach)]
-            )
+            limits = [self.quantile(p, mean, variance, weights) for p in special.ndtr(reach)]
+        return np.column_stack(limits)
 
     def likelihood(
         self, response: Array, predictor: Array, weights: Array, scale: float, is_known: bool
     ) -> tuple[float, float]:
         """The log likelihood, and what a degree of freedom counts for in AIC and BIC."""
         return float(self.log_likelihoods(response, predictor) @ weights), 1.0
+
+
+def _differences(extra_losses: Callable[[Array], Array], shape: Array) -> tuple[Array, Array]:
+    """Each row's scores in the shape and their information, from the rise of the rows' losses."""
+    size, steps = 10 * _NUDGE, np.eye(len(shape))
+
+    def rise(step: Array) -> Array:
+        return extra_losses(shape + size * step) / (2 * size)
+
+    up, down = (np.array([rise(sign * step) for step in steps]) for sign in (1, -1))
+    curvature = np.diag((up + down).sum(axis=1))
+    for pair in map(list, combinations(range(len(steps)), 2)):
+        curvature[pair, pair[::-1]] = rise(steps[pair].sum(axis=0)).sum() - up[pair].sum()
+    return (down - up).T / 2, curvature / size

@@ -27,20 +27,14 @@ class Beta(Family):
 
     def log_likelihoods(self, response: Array, predictor: Array) -> Array:
         hits, misses = self._sizes(predictor)
-        constant = (
-            special.gammaln(np.exp(self.shape[0])) - special.gammaln(hits) - special.gammaln(misses)
-        )
+        constant = special.gammaln(np.exp(self.shape[0])) - special.gammaln([hits, misses]).sum(0)
         return constant + (hits - 1) * np.log(response) + (misses - 1) * np.log1p(-response)
 
     def derivatives(self, response: Array, predictor: Array) -> tuple[Array, Array]:
-        (hits, misses), slope = (
-            self._sizes(predictor),
-            self.link.slope(predictor) * np.exp(self.shape[0]),
-        )
-        expected = special.digamma(hits) - special.digamma(misses)
-        return (special.logit(response) - expected) * slope, (
-            _trigamma(hits) + _trigamma(misses)
-        ) * slope**2
+        hits, misses = self._sizes(predictor)
+        slope = self.link.slope(predictor) * np.exp(self.shape[0])
+        scores = special.logit(response) - (special.digamma(hits) - special.digamma(misses))
+        return scores * slope, (_trigamma(hits) + _trigamma(misses)) * slope**2
 
     def variance(self, predictor: Array) -> Array:
         mean = self.mean(predictor)
@@ -58,14 +52,16 @@ class Beta(Family):
         return np.maximum(super().deviances(response, predictor), 0)
 
     def quantile(self, level: float, mean: Array, variance: Array, weights: Array) -> Array:
-        size = np.maximum(mean * (1 - mean) / variance - 1, 1e-3)
-        return special.betaincinv(size * mean, size * (1 - mean), level)
+        return beta_quantile(level, mean, variance)
+
+
+def beta_quantile(level: float, mean: Array, variance: Array) -> Array:
+    size = np.maximum(mean * (1 - mean) / variance - 1, 1e-3)
+    return special.betaincinv(size * mean, size * (1 - mean), level)
 
 
 def _trigamma(values: Array) -> Array:
     """To seven digits, by its recurrence and asymptotic series. SciPy's takes ten times as long."""
     inverse = 1 / (values + 4)
-    series = inverse * (
-        1 + inverse * (1 / 2 + inverse * (1 / 6 - inverse**2 * (1 / 30 - inverse**2 / 42)))
-    )
+    series = inverse * np.polyval([1 / 42, 0, -1 / 30, 0, 1 / 6, 1 / 2, 1], inverse)
     return series + sum(1 / (values + step) ** 2 for step in range(4))

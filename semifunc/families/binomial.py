@@ -10,6 +10,7 @@ from scipy import special
 
 from semifunc.errors import SemifuncError
 from semifunc.families.base import Response
+from semifunc.families.beta import beta_quantile
 from semifunc.families.exponential import CountingFamily
 from semifunc.families.measures import class_measures
 from semifunc.formula.reader import RESPONSE, SECOND_RESPONSE, WEIGHTS, Block
@@ -24,7 +25,7 @@ class Binomial(CountingFamily):
     response_role = "outcome"
     wanted = "0/1, boolean, two labels or a proportion"
     mean_range = (0.0, 1.0)
-    is_discrete = True
+    is_discrete = weights_are_trials = True
     response_call = "cbind"
 
     is_binary: bool = True
@@ -50,10 +51,8 @@ class Binomial(CountingFamily):
     def prepared(self, response: Response) -> Self:
         if response.second is not None:
             counts = np.array([response.sample[key] for key in (RESPONSE, SECOND_RESPONSE)])
-            if (
-                min(response.low, response.second[0]) < 0
-                or np.abs(counts - counts.round()).max() > 1e-6
-            ):
+            is_negative = min(response.low, response.second[0]) < 0
+            if is_negative or np.abs(counts - counts.round()).max() > 1e-6:
                 raise SemifuncError(
                     "cbind() takes the numbers of successes and of failures, which are whole and "
                     "not negative."
@@ -128,7 +127,6 @@ class Binomial(CountingFamily):
         from scipy import stats
 
         if not self.has_trials:
-            size = np.maximum(mean * (1 - mean) / variance - 1, 1e-3)
-            return special.betaincinv(size * mean, size * (1 - mean), level)
+            return beta_quantile(level, mean, variance)
         trials = np.maximum(np.round(weights), 1)
         return stats.binom.ppf(level, trials, mean) / trials

@@ -22,22 +22,21 @@ class ClassFamily(Family):
     default_link = "Logit"
     response_role = "label"
     diagnostics = "classes"
+    is_discrete = True
 
     classes: list[Any] = field(default_factory=list)
     shares: Array = field(default_factory=lambda: np.zeros(0))
 
     @abstractmethod
     def constant(self, parameters: Array, offset: Array) -> tuple[Family, Array]:
-        """The family and the predictor of a model with one parameter for each class
-        but the first."""
+        """The family and the predictor of a model with a parameter for each class but the first."""
 
     def prepared(self, response: Response) -> Self:
         count = len(response.levels)
         if not 2 <= count <= MOST_CLASSES:
             raise SemifuncError(
                 f"The {self.name} family needs 2 to {MOST_CLASSES} classes, but {response.name} "
-                f"has "
-                f"{count:,}."
+                f"has {count:,}."
             )
         counts = np.bincount(self.observed(response.sample)[0], minlength=count) + 0.5
         return replace(self, classes=list(response.levels), shares=counts / counts.sum())

@@ -14,7 +14,7 @@ from semifunc.errors import SemifuncError
 from semifunc.families.base import Expansion, Family, Response
 from semifunc.families.measures import concordance
 from semifunc.formula.reader import RESPONSE, SECOND_RESPONSE, STRATA, WEIGHTS, Block
-from semifunc.linalg import Banded, Piece, overlap, transpose_times
+from semifunc.pieces import Banded, Piece, overlap, transpose_times
 from semifunc.state import Array, stored
 
 
@@ -77,9 +77,8 @@ class RiskSets:
         means = self.means(columns)
         hazards = np.maximum(self.so_far(self.jumps), 1e-300)[:, None]
         usual = self.so_far(means * self.jumps[:, None]) / hazards
-        return columns - usual, (usual - means[self.passed - 1]) * (self.events * self.weights)[
-            :, None
-        ]
+        lacking = (usual - means[self.passed - 1]) * (self.events * self.weights)[:, None]
+        return columns - usual, lacking
 
 
 @stored("cox family")
@@ -87,7 +86,10 @@ class Cox(Family):
     name = "cox"
     default_link = "Log"
     response_call = "Surv"
-    diagnostics = "survival"
+    response_columns = ["time", "event"]
+    risk_sets = RiskSets
+    predictor_name, ratio_name, diagnostics = "log hazard", "HR", "survival"
+    models_mean = False
     is_rowwise = False
     has_intercept = False
 
@@ -159,11 +161,6 @@ class Cox(Family):
     def null_deviance(self, response: Array, offset: Any, weights: Array, constant: bool) -> float:
         return float(self.deviances(response, np.zeros(len(response)) + offset) @ weights)
 
-    def interval(self, predictor: Array, error: Array, *_: Any) -> Array:
-        """A relative hazard is not observed."""
-        return np.full((len(predictor), 2), np.nan)
-
     def measures(self, response: Array, mean: Array) -> dict[str, float]:
-        return {
-            "concordance": concordance(response[:, 0], response[:, 1] > 0, mean, response[:, 2])
-        }
+        times, events, strata, _ = response.T
+        return {"concordance": concordance(times, events > 0, mean, strata)}

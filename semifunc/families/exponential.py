@@ -60,8 +60,7 @@ class CountingFamily(ExponentialFamily):
     """Counts and proportions, whose own likelihood has no scale."""
 
     def dispersion_is_clear(self, pearson: float, df: float) -> float:
-        """From 0 to 1 as Pearson's statistic goes from 2.5 to 4.5 standard errors
-        above its mean."""
+        """From 0 to 1 as Pearson's statistic rises from 2.5 to 4.5 standard errors too high."""
         df = max(df, 1.0)
         excess = -special.ndtri(special.chdtrc(df, pearson / (self.scale or 1.0)))
         return float(np.clip((excess - 2.5) / 2, 0, 1))

@@ -12,15 +12,13 @@ from semifunc.state import Array
 def number_measures(observed: Array, predicted: Array) -> dict[str, float]:
     """`slope` is that of the observed on the predicted, which is 1 for a sound calibration."""
     errors, df = predicted - observed, np.float64(len(observed) - 1)
-    errors_about, observed_about, predicted_about = (
-        v - v.mean() for v in (errors, observed, predicted)
-    )
-    rmse, squares = np.sqrt(np.mean(errors**2)), observed_about @ observed_about
+    centred, centred_predictions = observed - observed.mean(), predicted - predicted.mean()
+    rmse, squares = np.sqrt(np.mean(errors**2)), centred @ centred
     return {
         "rmse": rmse,
         "bias": errors.mean(),
-        "sep": np.sqrt(errors_about @ errors_about / df),
-        "slope": observed_about @ predicted_about / (predicted_about @ predicted_about),
+        "sep": np.sqrt(np.sum((errors - errors.mean()) ** 2) / df),
+        "slope": centred @ centred_predictions / (centred_predictions @ centred_predictions),
         "r2": 1 - errors @ errors / squares,
         "rpd": np.sqrt(squares / df) / rmse,
     }

@@ -27,9 +27,8 @@ class Ordinal(ClassFamily):
         return np.concatenate([[-np.inf, 0.0], self.shape, [np.inf]])
 
     def shape_values(self) -> dict[str, float]:
-        return {
-            f"cut {a}|{b}": cut for a, b, cut in zip(self.classes, self.classes[1:], self._cuts[1:])
-        }
+        cuts = zip(self.classes, self.classes[1:], self._cuts[1:])
+        return {f"cut {below}|{above}": cut for below, above, cut in cuts}
 
     def with_shape(self, shape: Array) -> Self:
         return replace(self, shape=shape.copy())
@@ -56,11 +55,8 @@ class Ordinal(ClassFamily):
 
     def log_likelihoods(self, response: Array, predictor: Array) -> Array:
         upper, lower, widths = self._parts(response, predictor)
-        return (
-            special.log_expit(upper)
-            + special.log_expit(-lower)
-            + np.log(-np.expm1(-widths))[response]
-        )
+        within = np.log(-np.expm1(-widths))[response]
+        return special.log_expit(upper) + special.log_expit(-lower) + within
 
     def derivatives(self, response: Array, predictor: Array) -> tuple[Array, Array]:
         upper, lower = map(special.expit, self._parts(response, predictor)[:2])

@@ -60,8 +60,7 @@ class Poisson(CountingFamily):
         return starting_count(response, self.average)
 
     def misfit(self, loss: float, pearson: float, count: float) -> float:
-        """The deviance of small counts understates their scale. The rarest have one
-        of at least 1."""
+        """The deviance of small counts understates their scale. The rarest have 1 or more."""
         rarity = self.is_whole * min(1.0, (2 / self.average) ** 2)
         return max(loss, min(pearson, 4 * max(loss, count)), count * rarity)
 

@@ -7,7 +7,7 @@ curvature, which is the residuals' density at the quantile.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -28,6 +28,7 @@ class Quantile(Family):
 
     name = "quantile"
     diagnostics = "quantile"
+    models_mean = False
     tolerance = 1e-3
     shape_sets_scale = True
     weighs_variances = False
@@ -69,19 +70,16 @@ class Quantile(Family):
 
     def log_likelihoods(self, response: Array, predictor: Array) -> Array:
         errors = response - predictor
-        return -self._weight * (
-            (self.q - 1) * errors + self.width * np.logaddexp(0, errors / self.width)
-        )
+        rounded = (self.q - 1) * errors + self.width * np.logaddexp(0, errors / self.width)
+        return -self._weight * rounded
 
     def derivatives(self, response: Array, predictor: Array) -> tuple[Array, Array]:
-        """Few rows lie in the corner, and the fit draws them there. So most
-        curvature looks wider."""
+        """Few rows lie in the corner, and the fit draws them there, so curvature looks wider."""
         errors = response - predictor
         density = 0.3 * _bell(errors, self.width) + 0.7 * _bell(errors, WIDE * self.width)
         density += self.density / 50
-        return self._weight * (
-            self.q - 1 + special.expit(errors / self.width)
-        ), self._weight * density
+        slopes = self.q - 1 + special.expit(errors / self.width)
+        return self._weight * slopes, self._weight * density
 
     def expand(self, response: Array, predictor: Array, weights: Array | None) -> Expansion:
         spread = self._weight * np.sqrt(self.q * (1 - self.q))
@@ -113,15 +111,9 @@ class Quantile(Family):
         spread = np.average(self._pinball(response - predictor), 0, weights) + 1e-300
         return float(weights.sum() * (np.log(self.q * (1 - self.q) / spread) - 1)), 1.0
 
-    def interval(self, predictor: Array, error: Array, *_: Any) -> Array:
-        """One quantile says nothing on where a new response will fall."""
-        return np.full((len(predictor), 2), np.nan)
-
     def measures(self, response: Array, mean: Array) -> dict[str, float]:
-        return {
-            "pinball": self._pinball(response - mean).mean(),
-            "below": np.mean(response <= mean),
-        }
+        errors = response - mean
+        return {"pinball": self._pinball(errors).mean(), "below": np.mean(errors <= 0)}
 
 
 def _bell(errors: Array, width: float) -> Array:

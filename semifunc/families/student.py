@@ -65,6 +65,5 @@ class StudentT(Family):
     def quantile(self, level: float, mean: Array, variance: Array, weights: Array) -> Array:
         (sigma, df), own = self._shape, self.variance(mean) / weights
         noise = special.stdtrit(df, level) ** 2 * sigma**2 / weights
-        return mean + np.sign(level - 0.5) * np.sqrt(
-            noise + special.ndtri(level) ** 2 * (variance - own)
-        )
+        of_mean = special.ndtri(level) ** 2 * (variance - own)
+        return mean + np.sign(level - 0.5) * np.sqrt(noise + of_mean)

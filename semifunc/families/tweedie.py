@@ -29,8 +29,7 @@ class Tweedie(Family):
 
     @property
     def _shape(self) -> tuple[float, float]:
-        """The first parameter is the log dispersion in units of the average, so the
-        two move apart."""
+        """The dispersion is estimated in units of the average, so that the two move apart."""
         power = 1 + special.expit(self.shape[1])
         return np.exp(self.shape[0]) * self.average ** (2 - power), power
 
@@ -57,11 +56,8 @@ class Tweedie(Family):
         """
         dispersion, power = self._shape
         gamma_shape, logs = (2 - power) / (power - 1), np.log(response)
-        rate = (
-            gamma_shape * (logs - np.log(power - 1))
-            - np.log(2 - power)
-            - np.log(dispersion) / (power - 1)
-        )
+        rate = gamma_shape * (logs - np.log(power - 1)) - np.log(2 - power)
+        rate -= np.log(dispersion) / (power - 1)
         peak = np.minimum(np.exp((2 - power) * logs) / (dispersion * (2 - power)), 1e12)
         stride = np.maximum(np.floor(np.sqrt(peak * (power - 1)) * 0.9), 1)
         counts = np.maximum(np.round(peak), 12 * stride + 1) + _TERMS * stride
@@ -74,9 +70,8 @@ class Tweedie(Family):
         return top + np.log(stride * np.exp(np.maximum(terms - top, -50)).sum(axis=0)) - logs
 
     def deviances(self, response: Array, predictor: Array) -> Array:
-        return 2 * (
-            self._exponent(response, response) - self._exponent(response, self.mean(predictor))
-        )
+        perfect, fitted = (self._exponent(response, m) for m in (response, self.mean(predictor)))
+        return 2 * (perfect - fitted)
 
     def variance(self, predictor: Array) -> Array:
         dispersion, power = self._shape

@@ -1,64 +1,72 @@
-"""The fit, from top to bottom: learn the terms, estimate, and refine until nothing changes."""
+"""The fit, from top to bottom: settle the terms, estimate, and refine until nothing changes."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from semifunc.fitting.adapt import adapt_kernels
-from semifunc.fitting.design_effects import weigh_evidence
-from semifunc.fitting.dimension import choose_dimensions
 from semifunc.fitting.estimate import Estimate
-from semifunc.fitting.metrics import learn_metrics
 from semifunc.fitting.reweighting import estimate_model
-from semifunc.fitting.selection import drop_idle_terms
-from semifunc.fitting.serial import with_serial_errors
 from semifunc.fitting.spec import ModelSpec
-from semifunc.fitting.tuning import is_chosen_early, stand_in, tune_kernels
+from semifunc.fitting.steps.adapt import adapt_kernels
+from semifunc.fitting.steps.design_effects import weigh_groups, weigh_variances
+from semifunc.fitting.steps.dimension import choose_dimensions
+from semifunc.fitting.steps.metrics import learn_metrics
+from semifunc.fitting.steps.selection import drop_idle_terms
+from semifunc.fitting.steps.serial import with_serial_errors
+from semifunc.fitting.steps.tuning import tune_kernels
 from semifunc.terms.base import TermFit
+from semifunc.terms.options import Settings
+
+BEFORE_THE_FIT = {"metric": learn_metrics, "kernel": tune_kernels, "dimension": choose_dimensions}
+"""What a term may await, in the order in which it is chosen."""
 
 
 def fit_model(model: ModelSpec) -> Estimate:
-    model = choose_dimensions(tune_kernels(with_design_effects(learn_metrics(model))))
-    independent = fit_and_refine(model)
-    return with_serial_errors(independent, model, fit_and_refine) or independent
+    for choice, choose in BEFORE_THE_FIT.items():
+        if terms := model.awaiting(choice):
+            model = choose(model, terms)
+    estimate = fit_and_refine(model)
+    if model.may_be_serial and model.time_indices:
+        return with_serial_errors(estimate, model, fit_and_refine)
+    return estimate
 
 
 def fit_and_refine(model: ModelSpec) -> Estimate:
-    """Weighing, adapting and selecting happen once. Terms and families stop asking at a limit."""
-    estimate = None
-    while True:
-        estimate = estimate_model(model, start=estimate)
-        steps = refine_family, weigh_evidence, refine_terms, adapt_kernels, drop_idle_terms
-        refined = next(filter(None, (step(estimate) for step in steps)), None)
-        if refined is None:
-            return estimate
-        model = refined
+    estimate = estimate_model(model)
+    while refined := refine(estimate):
+        estimate = estimate_model(refined, start=estimate)
+    return estimate
 
 
-def with_design_effects(model: ModelSpec) -> ModelSpec:
-    """A first measure, from a light fit, where something is chosen before the fit proper."""
-    if model.groups is None or not any(is_chosen_early(spec) for spec in model.terms):
-        return model
-    measured = weigh_evidence(estimate_model(stand_in(model)))
-    return replace(model, design_effects=measured.design_effects) if measured else model
+def refine(estimate: Estimate) -> ModelSpec | None:
+    """The model with the first change that this estimate calls for, if there is any.
+
+    Families and terms stop asking at their limits, and the other steps happen once.
+    """
+    model = estimate.model
+    response, edf_share = model.sample_response, estimate.edf / model.rows.count
+    if family := estimate.family.refined(response, estimate.sample_predictor, edf_share):
+        return replace(model, family=family)
+    if model.groups and not model.is_weighed:
+        return weigh_groups(estimate)
+    if not model.is_weighed and estimate.doubt_of_variance:
+        return weigh_variances(estimate)
+    if changes := requests_of_terms(estimate):
+        return model.revised(changes)
+    if terms := model.awaiting("variances"):
+        return adapt_kernels(estimate, terms)
+    if model.selects and not model.vanished:
+        return drop_idle_terms(estimate)
+    return None
 
 
-def refine_family(estimate: Estimate) -> ModelSpec | None:
-    family = estimate.family
-    response = family.observed(estimate.model.training.block)[0]
-    refined = family.refined(
-        response, estimate.sample_predictor, estimate.edf / estimate.model.rows.count
-    )
-    return None if refined is None else replace(estimate.model, family=refined)
-
-
-def refine_terms(estimate: Estimate) -> ModelSpec | None:
-    """Let each term ask for other settings, such as a larger rank."""
+def requests_of_terms(estimate: Estimate) -> dict[str, Settings]:
+    """The settings that terms ask for, such as a larger rank, by their labels."""
     model, changes = estimate.model, {}
-    for number, effect in enumerate(estimate.design.effects):
+    for effect in estimate.design.effects:
         scores = estimate.sample_scores[:, effect.predictor]
         residuals = scores * effect.multiplier(model.training.block)
-        fit = TermFit(model.spec_of(number), estimate.solution.edf[effect.columns], residuals)
+        fit = TermFit(model.spec_of(effect), estimate.solution.edf[effect.columns], residuals)
         if settings := effect.term.refine(fit):
-            changes[number % len(model.terms)] = settings
-    return model.revised(changes) if changes else None
+            changes[effect.term.label] = settings
+    return changes

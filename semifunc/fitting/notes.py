@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from semifunc.errors import warn
-from semifunc.fitting.estimate import WEAK_PRIOR_SPREAD, Estimate, is_constant
+from semifunc.fitting.estimate import WEAK_PRIOR_SPREAD, Estimate
 from semifunc.transforms.gaps import GapRule
 
 
@@ -33,7 +33,7 @@ def collect_notes(estimate: Estimate) -> list[str]:
             notes.append(f"{verb} {_counted(survey.filled[key], 'curve')} of {curve.name}.")
         if curve.grid.holes.any():
             notes.append(f"The grid of {curve.name} has a hole; it covers {curve.grid.describe()}.")
-        if curve.interpolated and GapRule.kinds[curve.gaps].placed is GapRule.placed:
+        if curve.interpolated and curve.rule.placed is GapRule.placed:
             notes.append(f"The rows of {curve.name} have their own grids, and were interpolated.")
     if estimate.model.groups is not None:
         groups = estimate.model.groups
@@ -59,18 +59,19 @@ def _alias_notes(estimate: Estimate) -> list[str]:
     for effect in design.effects:
         name = "β's level or slope in" if effect.term.takes == "curve" else "g's linear part in"
         names[effect.free] = [f"{name} {effect.label}"] * effect.term.n_free
-        if is_constant(design, effect, estimate.problem.gram):
+        if design.is_constant(effect, estimate.problem.gram):
             lost |= set(range(effect.free.start, effect.free.stop))
-            notes.append(
-                f"{effect.label} is not identified, and is set to zero: all its rows have one "
-                f"value."
-            )
-    for column, involved in estimate.aliases.items():
+            notes.append(_set_to_zero(effect.label, "all its rows have one value"))
+    for column, involved in estimate.problem.aliases.items():
         if column in lost:
             continue
         others = dict.fromkeys(names[other] for other in involved if names[other] != names[column])
-        reason = (
-            f"it is aliased with {', '.join(others)}" if others else "the data hold nothing on it"
+        aliased = f"it is aliased with {', '.join(others)}"
+        notes.append(
+            _set_to_zero(names[column], aliased if others else "the data hold nothing on it")
         )
-        notes.append(f"{names[column]} is not identified, and is set to zero: {reason}.")
     return notes
+
+
+def _set_to_zero(name: str, reason: str) -> str:
+    return f"{name} is not identified, and is set to zero: {reason}."

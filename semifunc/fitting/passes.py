@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from semifunc import progress
+from semifunc.formula.binder import Training
 from semifunc.formula.reader import Block, Rows
 from semifunc.formula.tables import Table, add_all
-from semifunc.linalg import Banded, Piece, overlap, row_products
+from semifunc.linalg import row_products
+from semifunc.pieces import Banded, Piece, overlap
 from semifunc.solver.problem import Covariance
 from semifunc.state import Array
-from semifunc.terms.base import Training
 from semifunc.terms.design import Design
 
 CACHED_VALUES = 12_000_000
@@ -28,7 +29,7 @@ class Sums(dict[Any, Any]):
         return Sums({**self, **other, **shared})
 
 
-Summarise = Callable[[Block, list[Piece] | None], Sums]
+Summarise = Callable[[Block, list[Piece] | None], Any]
 
 
 class Observations:
@@ -46,6 +47,10 @@ class Observations:
         whole = table.in_memory and training.survey.count == training.size < training.sample.size
         return cls(training.block if whole else table, training.survey.count, at_once)
 
+    @property
+    def is_one_block(self) -> bool:
+        return self.at_once or isinstance(self.source, dict)
+
     def forget(self) -> None:
         """Free the columns that were kept."""
         self._cached_for, self._cache = None, []
@@ -54,7 +59,7 @@ class Observations:
         kept = design is self._cached_for and self._cache[0][0] is block
         return self._cache[0][1] if kept else None
 
-    def over(self, design: Design, summarise: Summarise, columns: bool = True) -> Sums:
+    def over(self, design: Design, summarise: Summarise, columns: bool = True) -> Any:
         """Add up `summarise(block, pieces)`. `pieces` is None unless they have been kept."""
         points = sum(len(curve.grid.points) for curve in design.reader.curves.values())
         small = self.count * (design.stride / 2 + points) < CACHED_VALUES
@@ -64,14 +69,15 @@ class Observations:
             self._cached_for = design
         if design is self._cached_for:
             return add_all(summarise(*kept) for kept in self._cache)
-        if self.in_memory:
+        if isinstance(self.source, dict) or self.in_memory:
             return add_all(summarise(block, None) for block in self._blocks(design))
-        return self.source.over_rows(partial(_over_blocks, design, summarise))  # type: ignore[union-attr]
+        return self.source.over_rows(partial(_over_blocks, design, summarise))
 
     def _blocks(self, design: Design) -> Iterable[Block]:
         if isinstance(self.source, dict):
             return [self.source]
-        return treated_blocks(design, self.source.rows, int(self.count) * self.at_once)  # type: ignore[union-attr]
+        least = int(self.count) if self.at_once else 0
+        return self.source.over_rows(partial(treated_blocks, design, least=least))
 
 
 def treated_blocks(design: Design, rows: Rows, least: int = 0) -> Iterator[Block]:

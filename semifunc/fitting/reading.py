@@ -14,7 +14,7 @@ from semifunc.errors import SemifuncError, check_choice, checks_keywords
 from semifunc.families.base import Family, Response
 from semifunc.fitting.passes import Observations
 from semifunc.fitting.spec import ModelSpec
-from semifunc.formula.binder import Binder
+from semifunc.formula.binder import Binder, Training
 from semifunc.formula.expression import caller_scope
 from semifunc.formula.parse import outer_call
 from semifunc.formula.reader import GROUPS, RESPONSE, SAMPLING, SECOND_RESPONSE, STRATA, WEIGHTS
@@ -22,7 +22,7 @@ from semifunc.formula.replicates import Groups, find_groups, given_groups
 from semifunc.formula.tables import open_table
 from semifunc.solver.criteria import REML
 from semifunc.terms import options
-from semifunc.terms.base import TermSpec, Training
+from semifunc.terms.base import TermSpec
 from semifunc.terms.specs import bind_terms, parse_formula
 
 LEAST_GROUPS = 3
@@ -49,8 +49,7 @@ def read_model(
     if is_dask(data) and not family.is_rowwise:
         raise SemifuncError(
             f"The {family.title} family compares rows with each other, and needs a table in "
-            f"memory. "
-            "Use data.compute(), or a sample of the rows."
+            "memory. Use data.compute(), or a sample of the rows."
         )
     if scale is not None:
         family = family.with_scale(options.positive("scale", scale))
@@ -74,10 +73,10 @@ def read_model(
     sampling = training.survey.moments.get(SAMPLING)
     return ModelSpec(
         training,
+        Observations.of(table, training, at_once=not family.is_rowwise),
         terms,
         family,
         REML(),
-        Observations.of(table, training, at_once=not family.is_rowwise),
         replace(design, predictors=family.predictor_labels, n_shape=len(family.shape)),
         found,
         robustness=1.0 if sampling else found.share if found else 0.0,
@@ -104,20 +103,18 @@ def _groups(
     key = GROUPS if GROUPS in scalars else None
     constant = [spec for spec in terms if _holds_one_response(spec, training)]
     if constant:
-        coarsest = min(
-            (spec.inputs[0] for spec in constant), key=lambda key: len(scalars[key].levels)
-        )
+        keys = [spec.inputs[0] for spec in constant]
+        coarsest = min(keys, key=lambda key: len(scalars[key].levels))
         key, name = key or coarsest, scalars[coarsest].name
         terms = [spec for spec in terms if spec not in constant]
         note = (
             f"The response is constant within each level of {name}, so {constant[0].label} would "
-            f"fit it "
-            f"exactly. It was left out, and {len(scalars[key].levels)} groups were used, as with "
-            f"groups=."
+            f"fit it exactly. It was left out, and {len(scalars[key].levels)} groups were used, as "
+            "with groups=."
         )
     if key is None:
-        keys, count = list(training.reader.curves), training.survey.count
-        return find_groups(training.table, training.sample, training.block, keys, count), terms
+        may_repeat = training.copy_belief or training.may_have_scans
+        return find_groups(training) if may_repeat else None, terms
     if len(scalars[key].levels) < LEAST_GROUPS:
         raise SemifuncError(
             f"groups= needs at least {LEAST_GROUPS} groups, and clustered errors need dozens. For "

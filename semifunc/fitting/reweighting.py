@@ -14,17 +14,18 @@ from dataclasses import replace
 import numpy as np
 
 from semifunc.errors import SemifuncError
-from semifunc.fitting.compress import Compressed
-from semifunc.fitting.estimate import Estimate, choose_smoothing, compress, solve
+from semifunc.fitting.compress import Compressed, Drift, compress
+from semifunc.fitting.estimate import Estimate, Search, choose_smoothing, solve
 from semifunc.fitting.passes import LinearPredictor
 from semifunc.fitting.spec import ModelSpec
 from semifunc.solver.factor import DRIFT, RESPONSE
 from semifunc.solver.optimise import Objective
 from semifunc.state import Array
 
-MOST_ITERATIONS = 80
-SEARCHING_ITERATIONS = 30
-SHAPE_ITERATIONS = 3
+MOST_PASSES = 80
+SEARCHING_PASSES = 30
+"""After these the penalties stay, in case they are what keeps the fit from settling."""
+SHAPE_PASSES = 3
 MANY_EDF = 0.05
 """From this share of the rows on, a smooth fit with a large scale may hide a better one."""
 WIDE = 200
@@ -55,131 +56,137 @@ def _reweight(model: ModelSpec, start: Estimate | None) -> Estimate:
         start, compressed = None, compress(model)
         if compressed is None:
             raise SemifuncError(f"The {model.family.link.name} link does not suit this response.")
-    first = solve(model, compressed, start, local=True)
-    threshold = min(1e-4 * _least_information(first), 0.05)
-    estimate = _settle(first, None, threshold)
-    if not estimate.smoothing.searched.any():
-        return estimate
-    distant, held = solve(model, estimate.compressed, estimate), 0
-    if distant.smoothing.score > estimate.smoothing.score - 0.01:
-        has_scale = model.family.shape_sets_scale and len(model.family.shape)
-        if not has_scale or (rougher := _at_any_scale(estimate)) is None:
-            return estimate
-        distant, held = rougher, SHAPE_ITERATIONS
+    first = solve(model, compressed, start, "near")
+    vanishing = min(1e-4 * _least_information(first), 0.05)
+    near = _settle(first, None, vanishing)
+
+    rival, held = _distant_start(near)
+    if rival is None:
+        return near
     try:
-        distant = _settle(distant, estimate.coefficients, threshold, held)
+        rival = _settle(rival, near.coefficients, vanishing, held)
     except _Separated:
-        return estimate
-    better = distant.converged and objective(distant, estimate) < objective(estimate, estimate)
-    return distant if better else estimate
+        return near
+    return rival if rival.converged and _score(rival, near) < _score(near, near) else near
 
 
-def _at_any_scale(estimate: Estimate) -> Estimate | None:
-    """A much rougher fit, if that would be best were the scale free, or if the rows are few."""
-    model, compressed, gram = estimate.model, estimate.compressed, estimate.problem.gram.copy()
-    gram[RESPONSE, RESPONSE] += compressed.pearson - compressed.loss
-    active = estimate.problem.active.copy()
-    active[estimate.design.shape_columns] = False
-    free = replace(estimate.problem, gram=gram, scale=None, active=active)
-    smoothing = choose_smoothing(model, free, estimate.owners, estimate.smoothing.position, False)
-    rougher = solve(model, compressed, replace(estimate, smoothing=smoothing), frozen=True)
-    if rougher.edf > 1.15 * estimate.edf + 1:
-        return rougher
-    if estimate.edf < MANY_EDF * model.rows.count:
-        return None
-    smoothing = replace(smoothing, position=smoothing.position - 6 * smoothing.searched)
-    return solve(model, compressed, replace(estimate, smoothing=smoothing), frozen=True)
+def _settle(estimate: Estimate, before: Array | None, vanishing: float, held: int = 0) -> Estimate:
+    """Alternate passes and solutions. `before` are the coefficients of the last pass, if any.
 
-
-def objective(estimate: Estimate, scaled_as: Estimate) -> float:
-    """The criterion of a settled fit, whose expansion has the likelihood's own value.
-
-    It takes the scale, and the misfit's offset from the loss, of `scaled_as`, so that the two
-    compare.
+    For the first `held` passes the penalties stay, while the shape catches up with them. Where the
+    information falls below `vanishing`, the data are separated.
     """
-    problem, other, gram = estimate.problem, scaled_as.problem, estimate.compressed.gram.copy()
-    gram[RESPONSE, RESPONSE] += other.gram[-1, -1] - scaled_as.compressed.gram[-1, -1]
-    factor = estimate.model.design_effect("")
-    problem = replace(problem, gram=gram, scale=other.scale).discounted(factor)
-    position, criterion = estimate.smoothing.position, estimate.model.criterion
-    with np.errstate(all="ignore"):
-        point = Objective(problem, criterion, position, position).at(position)
-    return point.value - criterion.reads_determinant * getattr(point.factor, "drifted", 0.0)
-
-
-def _settle(estimate: Estimate, before: Array | None, threshold: float, held: int = 0) -> Estimate:
-    """For the first `held` passes the penalties stay, while the shape catches up with them."""
-    model, width = estimate.model, estimate.design.dense_width
-    shape, moved = estimate.design.shape_columns, np.zeros(estimate.design.n_shape)
-    for iteration in range(MOST_ITERATIONS):
-        if before is not None and model.family.shape_bounds:
+    model, family, shape = estimate.model, estimate.model.family, estimate.design.shape_columns
+    moved = np.zeros(estimate.design.n_shape)
+    for number in range(MOST_PASSES):
+        target = estimate.coefficients.copy()
+        if before is not None and family.shape_bounds:
             # The shape's steps ignore how the fit follows it, so one that turns back went too far.
-            last, moved = moved, estimate.coefficients[shape] - before[shape]
-            if (last * moved < 0).any():
-                coefficients = estimate.coefficients.copy()
-                coefficients[shape] -= moved / 2
-                estimate = replace(estimate, coefficients=coefficients)
-        stepped = _step(estimate, before)
-        if stepped is None:
+            last, moved = moved, target[shape] - before[shape]
+            target[shape] -= moved / 2 * (last * moved < 0).any()
+        target[shape] = family.with_shape(target[shape]).shape
+        if (stepped := _step(estimate, before, target)) is None:
             break
         compressed, before = stepped
-        estimate = solve(
-            model, compressed, estimate, True, not held <= iteration < SEARCHING_ITERATIONS
-        )
-        if iteration < held:
+        search: Search = "near" if held <= number < SEARCHING_PASSES else "none"
+        estimate = solve(model, compressed, estimate, search)
+        if number < held:
             continue
-        can_run_away = model.family.can_separate and not model.separated
-        if can_run_away and (
-            model.family.is_certain(compressed.loss) or _least_information(estimate) < threshold
-        ):
+        if family.can_separate and not model.separated and _runs_away(estimate, vanishing):
             raise _Separated
-        change, problem = (estimate.coefficients - before)[:width], estimate.problem
-        noise = problem.scale or compressed.pearson / problem.count
-        # A separated coefficient keeps moving although the fit no longer does.
-        creep = np.abs(change[problem.free]).max(initial=0) / max(1, np.abs(before).max())
-        if (
-            change @ problem.gram[:DRIFT, :DRIFT] @ change < model.family.tolerance * noise
-            and creep < 0.01
-        ):
+        if _has_settled(estimate, before):
             return estimate
     if before is None:
-        raise SemifuncError(
-            f"No fit keeps the means in range under the {model.family.link.name} link."
-        )
+        raise SemifuncError(f"No fit keeps the means in range under the {family.link.name} link.")
     return replace(estimate, coefficients=before, converged=False)
 
 
-def _step(estimate: Estimate, before: Array | None) -> tuple[Compressed, Array] | None:
-    """Compress at the new coefficients, stepping back while they are worse than `before`."""
-    model, design, last = estimate.model, estimate.design, estimate.compressed
-    here, shape = estimate.coefficients.copy(), design.shape_columns
-    here[shape] = estimate.family.shape
-    share = np.clip(2 - 2 * model.rows.count / DRIFT_ROWS, 0, 1) * model.criterion.reads_determinant
-    if any(effect.term.is_random for effect in design.effects):
-        share = 1.0  # levels grow in number with the rows
-    variance = estimate.leverage_form() if share else None
+def _step(
+    estimate: Estimate, before: Array | None, target: Array
+) -> tuple[Compressed, Array] | None:
+    """A pass and its coefficients: `target`, or nearer to `before` if that is worse than it."""
+    model, last, drift = estimate.model, estimate.compressed, _drift(estimate)
 
     def penalised(loss: float, coefficients: Array) -> float:
         penalty = estimate.problem.penalty(estimate.smoothing.position, coefficients - last.origin)
-        return loss + penalty + last.shape_drift @ coefficients[shape]
+        return loss + penalty + last.shape_drift @ coefficients[estimate.design.shape_columns]
 
-    limit = np.inf
+    anchor, limit = last.origin, np.inf
     if before is not None:
-        limit = penalised(last.loss, before)
-        limit += 1e-7 * (abs(last.loss) + model.rows.count * (estimate.problem.scale or 0))
+        rounding = 1e-7 * (abs(last.loss) + model.rows.count * (estimate.problem.scale or 0))
+        anchor, limit = before, penalised(last.loss, before) + rounding
     for attempt in range(20):
-        at = LinearPredictor(design, here)
-        compressed = compress(model, at, variance=variance, drift_share=share, edf=estimate.edf)
-        if compressed is not None and penalised(compressed.loss, here) < limit:
-            return compressed, here
-        anchor = last.origin if before is None else before
-        here = anchor + (here - anchor) / (2 if attempt < 4 else 8)
+        compressed = compress(model, LinearPredictor(estimate.design, target), drift)
+        if compressed is not None and penalised(compressed.loss, target) < limit:
+            return compressed, target
+        target = anchor + (target - anchor) / (2 if attempt < 4 else 8)
     return None
+
+
+def _drift(estimate: Estimate) -> Drift | None:
+    model = estimate.model
+    share = min(max(2 - 2 * model.rows.count / DRIFT_ROWS, 0), 1) * model.criterion.is_likelihood
+    if any(effect.term.is_random for effect in estimate.design.effects):
+        share = 1.0  # levels grow in number with the rows
+    return Drift(estimate.leverage_form(), estimate.edf, share) if share else None
+
+
+def _has_settled(estimate: Estimate, before: Array) -> bool:
+    problem = estimate.problem
+    change = (estimate.coefficients - before)[: estimate.design.dense_width]
+    noise = problem.scale or estimate.compressed.pearson / problem.count
+    # A separated coefficient keeps moving although the fit no longer does.
+    creep = np.abs(change[problem.free]).max(initial=0) / max(1, np.abs(before).max())
+    squares = change @ problem.gram[:DRIFT, :DRIFT] @ change
+    return bool(squares < estimate.model.family.tolerance * noise and creep < 0.01)
+
+
+def _runs_away(estimate: Estimate, vanishing: float) -> bool:
+    is_certain = estimate.model.family.is_certain(estimate.compressed.loss)
+    return is_certain or _least_information(estimate) < vanishing
 
 
 def _least_information(estimate: Estimate) -> float:
     """In the free columns. It vanishes with the weights of rows that are fitted with certainty."""
     problem = estimate.problem
     free = problem.free[problem.free < estimate.design.shape_columns.start]
-    information = problem.gram[np.ix_(free, free)] + np.diag(10 * problem.ridge[free])
+    information = problem.gram[free][:, free] + np.diag(10 * problem.ridge[free])
     return float(np.linalg.eigvalsh(information).min(initial=np.inf))
+
+
+def _distant_start(near: Estimate) -> tuple[Estimate | None, int]:
+    """Other penalties that are worth a fit of their own, and for how many passes to hold them."""
+    model, compressed, position = near.model, near.compressed, near.smoothing.position
+    if not near.smoothing.searched.any():
+        return None, 0
+    smoothing, held = choose_smoothing(model, near.problem, position, "wide"), 0
+    if smoothing.score > near.smoothing.score - 0.01:
+        if not (model.family.shape_sets_scale and len(model.family.shape)):
+            return None, 0
+        # A smooth fit and a large scale can hold each other in place, so let the scale go free.
+        gram, active = near.problem.gram.copy(), near.problem.active.copy()
+        gram[RESPONSE, RESPONSE] += compressed.pearson - compressed.loss
+        active[near.design.shape_columns] = False
+        unscaled = replace(near.problem, gram=gram, scale=None, active=active)
+        smoothing, held = choose_smoothing(model, unscaled, position, "wide"), SHAPE_PASSES
+    rival = solve(model, compressed, replace(near, smoothing=smoothing), "none")
+    if not held or rival.edf > 1.15 * near.edf + 1:
+        return rival, held
+    if near.edf < MANY_EDF * model.rows.count:
+        return None, 0
+    rougher = replace(smoothing, position=smoothing.position - 6 * smoothing.searched)
+    return solve(model, compressed, replace(near, smoothing=rougher), "none"), held
+
+
+def _score(estimate: Estimate, scaled_as: Estimate) -> float:
+    """The criterion of a settled fit, whose expansion has the likelihood's own value.
+
+    It takes the scale of `scaled_as`, and its misfit's offset from the loss, so the two compare.
+    """
+    model, other, gram = estimate.model, scaled_as.problem, estimate.compressed.gram.copy()
+    gram[RESPONSE, RESPONSE] += (other.gram - scaled_as.compressed.gram)[RESPONSE, RESPONSE]
+    problem = replace(estimate.problem, gram=gram, scale=other.scale)
+    objective = Objective(problem.discounted(model.design_effect()), model.criterion)
+    with np.errstate(all="ignore"):
+        point = objective.at(estimate.smoothing.position)
+    return point.value - model.criterion.is_likelihood * getattr(point.factor, "drifted", 0.0)

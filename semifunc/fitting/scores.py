@@ -1,7 +1,8 @@
-"""One pass for the spread of the scores `Xᵀr`, row by row and group by group."""
+"""One pass for the spread of the scores `Xᵀr`, and for each row's fit without its group."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,17 +10,22 @@ from typing import Any
 import numpy as np
 
 from semifunc import progress
-from semifunc.fitting.compress import dense_columns
+from semifunc.families.base import Family
 from semifunc.fitting.estimate import Estimate
-from semifunc.fitting.passes import LinearPredictor, Sums
+from semifunc.fitting.passes import LinearPredictor
 from semifunc.formula.reader import COUNT, Block, Rows
 from semifunc.formula.tables import add_all
-from semifunc.linalg import Banded, row_squares
+from semifunc.linalg import row_squares
+from semifunc.pieces import Banded
 from semifunc.solver.problem import Covariance
 from semifunc.state import Array
+from semifunc.terms.design import Design
 
 KEPT_SCORES = 2_000
 _BLOCK_ROWS = 4_096
+
+_Fit = tuple[LinearPredictor, Family, Covariance]
+"""What a Dask worker needs of an estimate."""
 
 
 @dataclass
@@ -59,149 +65,147 @@ def _largest(scores: Array) -> Array:
 def measure_scores(estimate: Estimate, power: float = 0.5) -> Scores:
     """One pass, in blocks of whole groups. Without groups each row is its own."""
     model, rows = estimate.model, estimate.model.rows
-    scorer = _Scorer(estimate.predictor, estimate.family, estimate.solution.covariance, power)
+    of_block = partial(_scores, _fit_of(estimate), power)
     if model.groups is None:
-        return rows.over(estimate.design, scorer.of_rows, columns=False)["scores"]
-    if isinstance(rows.source, dict) or rows.at_once:
-        codes = model.groups.codes(model.training.table.rows)  # type: ignore[union-attr]
-        return rows.over(estimate.design, partial(scorer.of_rows, codes=codes))["scores"]
-    scores = model.training.table.over_groups(model.groups.codes, scorer.of_groups)
-    assert scores is not None
-    return scores
+        return rows.over(estimate.design, of_block, columns=False)
+    if rows.is_one_block:
+        codes = model.training.table.over_rows(model.groups.codes)
+        return rows.over(estimate.design, partial(of_block, codes=codes))
+    of_groups = partial(_over_groups, estimate.design, of_block)
+    return model.training.table.over_groups(model.groups.codes, of_groups)
 
 
-def left_out_predictor(estimate: Estimate, codes: Array) -> tuple[Array, Array]:
+def left_out_predictor(estimate: Estimate, rows: Rows, codes: Array) -> tuple[Array, Array]:
     """For rows in memory: each one's linear predictor without its group, and its leverage."""
-    scorer = _Scorer(estimate.predictor, estimate.family, estimate.solution.covariance, 1.0)
-    source, rows = estimate.model.rows.source, estimate.model.training.table.rows  # type: ignore[union-attr]
-    if isinstance(source, dict):
-        return scorer.of_rows(source, None, codes, keep=True)["left out"]
-    parts = _in_blocks(codes)
-    blocks = ((estimate.design.treat(rows.block(part)), codes[part]) for part in parts)
-    found = [scorer.of_rows(block, None, own, keep=True)["left out"] for block, own in blocks]
-    order = np.argsort(np.concatenate(parts))
-    predictors, leverages = (np.concatenate(each)[order] for each in zip(*found))
-    return predictors, leverages
+    predictor = np.empty((len(rows), *estimate.sample_predictor.shape[1:]))
+    leverages, source = np.empty(len(rows)), estimate.model.rows.source
+    is_whole = isinstance(source, dict)
+    blocks: Any = [(slice(None), source)] if is_whole else _blocks(estimate.design, rows, codes)
+    for part, block in blocks:
+        whitened = _Whitened(_fit_of(estimate), block, None)
+        predictor[part] = whitened.left_out(whitened.restored(codes[part], [1.0])[:, 0])
+        leverages[part] = whitened.leverages()
+    return predictor, leverages
 
 
-def _in_blocks(codes: Array) -> list[Array]:
+def _fit_of(estimate: Estimate) -> _Fit:
+    return estimate.predictor, estimate.family, estimate.solution.covariance
+
+
+def _blocks(design: Design, rows: Rows, codes: Array) -> Iterator[tuple[Array, Block]]:
+    """Blocks of whole groups, each with the positions of its rows."""
     order = np.argsort(codes, kind="stable")
     ends = np.searchsorted(codes[order], codes[order[_BLOCK_ROWS::_BLOCK_ROWS]])
-    return [part for part in np.split(order, np.unique(ends)) if len(part)]
+    for part in filter(len, np.split(order, np.unique(ends))):
+        yield part, design.treat(rows.block(part))
 
 
-@dataclass
-class _Scorer:
-    at: LinearPredictor
-    family: Any
-    covariance: Covariance
-    power: float
+def _over_groups(design: Design, of_block: Any, rows: Rows, codes: Array) -> Scores:
+    blocks = _blocks(design, rows, codes)
+    return add_all(of_block(block, None, codes[part]) for part, block in blocks)
 
-    def of_groups(self, rows: Rows, codes: Array) -> Scores | None:
-        parts = _in_blocks(codes)
-        blocks = ((self.at.design.treat(rows.block(part)), codes[part]) for part in parts)
-        return add_all(self.of_rows(block, None, own)["scores"] for block, own in blocks)
 
-    def of_rows(
-        self, block: Block, pieces: Any, codes: Array | None = None, keep: bool = False
-    ) -> Sums:
+def _scores(
+    fit: _Fit, power: float, block: Block, pieces: Any, codes: Array | None = None
+) -> Scores:
+    whitened, count, family = _Whitened(fit, block, pieces), block[COUNT], fit[1]
+    places = np.arange(count) if codes is None else np.unique(codes, return_inverse=True)[1]
+    residuals, left_out = whitened.restored(places, [power, 1.0]).T
+    if codes is None and whitened.spreads is not None:
+        residuals = whitened.spreads / whitened.roots[:, 0, 0]
+    response, weights = family.observed(block)
+    with np.errstate(all="ignore"):
+        losses = family.losses(response, whitened.left_out(left_out))
+    loss = float(losses.sum() if weights is None else losses @ weights)
+
+    by_row = (whitened.rows * residuals[:, None]).reshape(count, -1, whitened.rows.shape[1])
+    by_row = by_row.sum(axis=1) + whitened.other_scores
+    by_group = Banded(places, np.ones((1, count)), places.max() + 1).transposed @ by_row
+    grams = by_group.T @ by_group, by_row.T @ by_row
+    return Scores(*grams, _largest(by_group), len(by_group), float(residuals @ residuals), loss)
+
+
+class _Whitened:
+    """A block as least squares with unit weights and a white posterior: `H = rows @ rows.T`.
+
+    Several linear predictors make several rows, whose residuals are independent.
+    """
+
+    def __init__(self, fit: _Fit, block: Block, pieces: Any) -> None:
         progress.advance()
-        design, count, root = self.at.design, block[COUNT], self.covariance.root
-        pieces, (response, weights) = pieces or design.pieces(block), self.family.observed(block)
-        predictor = self.at(block, pieces)
-        expansion = self.family.expand(response, predictor, weights)
-        columns, size = dense_columns(design, pieces), len(design.predictors)
-        levels = pieces[-1] if self.covariance.slopes is not None else None
-        if levels is not None:
-            columns = columns - levels @ self.covariance.slopes[:, : design.stride]  # type: ignore[index]
-        whitened = np.stack(
-            [columns @ own for own in np.split(root[: size * design.stride], size)], 1
-        )
-        shape_root = root[design.shape_columns]
-        if expansion.shape_cross is not None:  # how the shape follows the predictor
-            whitened[:, 0] += (expansion.shape_cross.T / expansion.information).T @ shape_root
-        if expansion.centre is not None:
-            whitened[:, 0], extra = expansion.centre(whitened[:, 0])
+        at, family, self.covariance = fit
+        design, count, root = at.design, block[COUNT], self.covariance.root
+        pieces, (response, weights) = pieces or design.pieces(block), family.observed(block)
+        self.predictor, size = at(block, pieces), len(design.predictors)
+        expansion = family.expand(response, self.predictor, weights)
+        information = expansion.information.reshape(count, size, size)
+        if size == 1:
+            self.roots = np.sqrt(information + 1e-300)
         else:
-            extra = np.zeros((count, 1))
-        if expansion.shape_scores is not None:
-            own = expansion.shape_scores
-            if expansion.shape_cross is not None:
-                own = own - (expansion.shape_cross.T * expansion.scores / expansion.information).T
-            extra = extra + own @ shape_root
+            self.roots = np.linalg.cholesky(information + 1e-12 * np.eye(size))
+        self.residuals = _divided(expansion.scores, self.roots).ravel()
+        self.spreads, self.levels = expansion.spreads, None
 
-        # Several predictors make several rows, whose residuals are independent.
-        information = expansion.information.reshape(count, size, size) + 1e-300 * np.eye(size)
-        factor = (
-            np.sqrt(information)
-            if size == 1
-            else np.linalg.cholesky(information + 1e-12 * np.eye(size))
-        )
-        scores = expansion.scores.reshape(count, size, 1)
-        residuals = (scores / factor if size == 1 else np.linalg.solve(factor, scores)).ravel()
-        design_rows = np.einsum("ilk,ilr->ikr", factor, whitened).reshape(count * size, -1)
-        known = expansion.spreads if codes is None else None
-        codes = np.arange(count) if codes is None else codes
-        shared = None if levels is None else levels.scaled(factor[:, 0, 0])
-        powers = np.array([self.power, 1.0])
-        restored = _restored(
-            design_rows, residuals, codes.repeat(size), powers, shared, self.covariance.levels
-        )
-        moves = (restored[:, 1] - residuals).reshape(count, size, 1)
-        moves = moves / factor if size == 1 else np.linalg.solve(factor.transpose(0, 2, 1), moves)
-        if keep:
-            leverages = row_squares(design_rows.reshape(count, -1))
-            if shared is not None:
-                leverages += shared.quadratic_form(self.covariance.levels)
-            return Sums({"left out": (predictor - moves.reshape(predictor.shape), leverages)})
-        with np.errstate(all="ignore"):
-            losses = self.family.losses(response, predictor - moves.reshape(predictor.shape))
-        left_out = float(np.sum(losses * (1.0 if weights is None else weights)))
-        residuals = restored[:, 0] if known is None else known / factor[:, 0, 0]
-        by_row = (design_rows * residuals[:, None]).reshape(count, size, -1).sum(axis=1) + extra
-        places = np.unique(codes, return_inverse=True)[1]
-        by_group = Banded(places, np.ones((1, count)), places.max() + 1).transposed @ by_row
-        grams = by_group.T @ by_group, by_row.T @ by_row
-        return Sums(
-            scores=Scores(
-                *grams, _largest(by_group), len(by_group), float(residuals @ residuals), left_out
-            )
-        )
+        columns = design.dense_columns(pieces)
+        if self.covariance.slopes is not None:
+            columns -= pieces[-1] @ self.covariance.slopes[:, : design.stride]
+            self.levels = pieces[-1].scaled(self.roots[:, 0, 0])
+        rows = np.stack([columns @ own for own in np.split(root[: size * design.stride], size)], 1)
+        self.other_scores: Any = 0.0
+        """What each row's score has beside its residual times its row."""
+        if (shape_scores := expansion.shape_scores) is not None:
+            if expansion.shape_cross is not None:  # how the shape follows the predictor
+                follow = expansion.shape_cross / expansion.information[:, None]
+                rows[:, 0] += follow @ root[design.shape_columns]
+                shape_scores = shape_scores - follow * expansion.scores[:, None]
+            self.other_scores = shape_scores @ root[design.shape_columns]
+        if expansion.centre is not None:
+            rows[:, 0], lacking = expansion.centre(rows[:, 0])
+            self.other_scores += lacking
+        self.rows = np.einsum("ilk,ilr->ikr", self.roots, rows).reshape(count * size, -1)
 
+    def leverages(self) -> Array:
+        dense = row_squares(self.rows.reshape(len(self.roots), -1))
+        return dense + (self.levels.quadratic_form(self.covariance.levels) if self.levels else 0.0)
 
-def _restored(
-    rows: Array,
-    residuals: Array,
-    codes: Array,
-    powers: Array,
-    levels: Banded | None,
-    variances: Any,
-) -> Array:
-    """`(I - H)^-power residuals` by group. `H` is `rows @ rows.T` and the levels' own part."""
-    order, restored = np.argsort(codes, kind="stable"), np.empty((len(codes), len(powers)))
-    _, starts, sizes = np.unique(codes[order], return_index=True, return_counts=True)
-    for size in np.unique(sizes):
-        members = order[starts[sizes == size, None] + np.arange(size)]
-        own, errors = rows[members], residuals[members][:, :, None]
-        if size > max(
-            rows.shape[1], 0 if levels is None else 1_000
-        ):  # the same, on the smaller side
-            values, vectors = np.linalg.eigh(own.transpose(0, 2, 1) @ own)
-            reach = own @ vectors
-            gain = (_inflation(values, powers) - 1) / np.maximum(values, 1e-12)[:, :, None]
-            restored[members] = errors + reach @ (gain * (reach.transpose(0, 2, 1) @ errors))
-            continue
-        hats = own @ own.transpose(0, 2, 1)
-        if levels is not None:
-            first = levels.first[members]
-            spreads = levels.values[0][members] * np.sqrt(variances[0][first])
-            hats += (first[:, :, None] == first[:, None]) * spreads[:, :, None] * spreads[:, None]
-        values, vectors = np.linalg.eigh(hats) if size > 1 else (hats[:, 0], np.ones_like(hats))
-        restored[members] = vectors @ (
-            _inflation(values, powers) * (vectors.transpose(0, 2, 1) @ errors)
-        )
-    return restored
+    def left_out(self, residuals: Array) -> Array:
+        """The linear predictor at which these would be the residuals."""
+        moves = _divided(residuals - self.residuals, self.roots.transpose(0, 2, 1))
+        return self.predictor - moves.reshape(self.predictor.shape)
+
+    def restored(self, codes: Array, powers: list[float]) -> Array:
+        """`(I - H)^-power residuals` within each group, in a column for each power."""
+
+        def inflation(leverages: Array) -> Array:
+            return np.maximum(1 - leverages, 1e-6)[:, :, None] ** -np.array(powers)
+
+        codes = codes.repeat(self.roots.shape[1])
+        order, restored = np.argsort(codes, kind="stable"), np.empty((len(codes), len(powers)))
+        _, starts, sizes = np.unique(codes[order], return_index=True, return_counts=True)
+        for size in np.unique(sizes):
+            members = order[starts[sizes == size, None] + np.arange(size)]
+            own, errors = self.rows[members], self.residuals[members][:, :, None]
+            if size > max(own.shape[2], 1_000 if self.levels else 0):  # on the smaller side
+                values, vectors = np.linalg.eigh(own.transpose(0, 2, 1) @ own)
+                gain = (inflation(values) - 1) / np.maximum(values, 1e-12)[:, :, None]
+                reach = own @ vectors
+                restored[members] = errors + reach @ (gain * (reach.transpose(0, 2, 1) @ errors))
+                continue
+            hats = own @ own.transpose(0, 2, 1) + self._hats_of_levels(members)
+            values, vectors = np.linalg.eigh(hats) if size > 1 else (hats[:, 0], np.ones_like(hats))
+            along = vectors.transpose(0, 2, 1) @ errors
+            restored[members] = vectors @ (inflation(values) * along)
+        return restored
+
+    def _hats_of_levels(self, members: Array) -> Array | float:
+        if self.levels is None or self.covariance.levels is None:
+            return 0.0
+        level = self.levels.first[members]
+        spreads = self.levels.values[0][members] * np.sqrt(self.covariance.levels[0][level])
+        return (level[:, :, None] == level[:, None]) * spreads[:, :, None] * spreads[:, None]
 
 
-def _inflation(leverages: Array, powers: Array) -> Array:
-    return np.maximum(1 - leverages, 1e-6)[:, :, None] ** -powers
+def _divided(values: Array, roots: Array) -> Array:
+    """Each row's values by its own matrix."""
+    columns = values.reshape(len(roots), -1, 1)
+    return columns / roots if roots.shape[1] == 1 else np.linalg.solve(roots, columns)

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from semifunc.families.base import Family
 from semifunc.fitting.passes import Observations
+from semifunc.formula.binder import Training
 from semifunc.formula.replicates import Groups
 from semifunc.solver.criteria import Criterion
-from semifunc.terms.base import Settings, TermSpec, Training
-from semifunc.terms.design import Design
+from semifunc.state import Array
+from semifunc.terms.base import TermSpec
+from semifunc.terms.design import Design, Effect
+from semifunc.terms.options import Settings
+
+WHOLE_MODEL = ""
+"""In place of a term's label."""
 
 
 @dataclass
 class ModelSpec:
+    # What the caller gave.
     training: Training
+    rows: Observations
     terms: list[TermSpec]
     family: Family
     criterion: Criterion
-    rows: Observations
-    latest: Design
-    """The design that was last built, which is kept for as long as the terms stay the same."""
+    last_design: Design
+    """Kept for as long as the terms stay the same, since the rows' columns are kept with it."""
     groups: Groups | None = None
     robustness: float = 0.0
     """From 0 to 1: how far errors rest on the residuals, and not on the family's variance."""
@@ -29,37 +37,58 @@ class ModelSpec:
     may_be_serial: bool = True
     selects: bool = False
     """Whether each penalised term's free columns have a penalty too."""
-    vanished: set[int] | None = None
-    """The effects that selection has removed."""
-    notes: list[str] = field(default_factory=list)
-    separated: bool = False
-    """Whether a weak prior keeps the free coefficients finite."""
+
+    # What the fit has found so far.
     design_effects: dict[str, float] = field(default_factory=dict)
     """By a term's label: how many rows say as much about it as one independent row would."""
     is_weighed: bool = False
     """Whether those have been measured."""
     scale: float | None = None
     """A scale at which to judge the smoothing, in place of the family's."""
+    separated: bool = False
+    """Whether a weak prior keeps the free coefficients finite."""
+    vanished: frozenset[str] = frozenset()
+    """The labels of the effects that selection has removed."""
+    notes: list[str] = field(default_factory=list)
 
     @property
     def design(self) -> Design:
         terms = [spec.term for spec in self.terms]
-        if [effect.term for effect in self.latest.effects][: len(terms)] != terms:
-            simple = self.family.is_rowwise and self.family.n_predictors == 1
-            self.latest = self.latest.with_terms(self.terms, may_eliminate=simple)
-        return self.latest
+        if [effect.term for effect in self.last_design.effects][: len(terms)] != terms:
+            self.last_design = self.last_design.with_terms(self.terms, self.family.has_row_weights)
+        return self.last_design
 
-    def spec_of(self, effect: int) -> TermSpec:
-        return self.terms[effect % len(self.terms)]
+    @cached_property
+    def by_label(self) -> dict[str, TermSpec]:
+        return {spec.label: spec for spec in self.terms}
 
-    def design_effect(self, label: str) -> float:
+    def spec_of(self, effect: Effect) -> TermSpec:
+        return self.by_label[effect.term.label]
+
+    def awaiting(self, choice: str) -> list[TermSpec]:
+        return [spec for spec in self.terms if spec.awaits == choice]
+
+    def revised(self, changes: dict[str, Settings]) -> ModelSpec:
+        """With new settings for some terms, by label. Only those are learned again."""
+        terms = [s.choose(changes[s.label]) if s.label in changes else s for s in self.terms]
+        return replace(self, terms=terms)
+
+    def design_effect(self, label: str = WHOLE_MODEL) -> float:
         """Until it is measured, the worst case: that a group says no more than one row."""
         if label in self.design_effects or self.groups is None:
             return self.design_effects.get(label, self.unequal_weights)
         sizes = self.groups.sizes
         return float(sizes @ sizes / sizes.sum()) ** self.groups.belief * self.unequal_weights
 
-    def revised(self, changes: dict[int, Settings]) -> ModelSpec:
-        """With new settings for some terms, by number. Only those are learned again."""
-        terms = [s.choose(changes[n]) if n in changes else s for n, s in enumerate(self.terms)]
-        return replace(self, terms=terms)
+    def judged_as(self, label: str) -> ModelSpec:
+        """With one term's design effect for all, since scores compare only at one."""
+        labels = [WHOLE_MODEL, *self.by_label]
+        return replace(self, design_effects=dict.fromkeys(labels, self.design_effect(label)))
+
+    @property
+    def sample_response(self) -> Array:
+        return self.family.observed(self.training.block)[0]
+
+    @cached_property
+    def time_indices(self) -> list[list[str]]:
+        return self.training.time_indices(ignored=self.last_design.offsets)

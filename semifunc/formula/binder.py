@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,16 +31,78 @@ from semifunc.formula.reader import (
     Reader,
     observed_key,
 )
-from semifunc.formula.sample import Oddness
 from semifunc.formula.scalars import ScalarVariable
-from semifunc.formula.survey import Survey
+from semifunc.formula.survey import Oddness, Sample, Survey
 from semifunc.formula.tables import Table
 from semifunc.state import Array
 from semifunc.transforms.derivative import Derivative
-from semifunc.transforms.gaps import GapRule
 from semifunc.transforms.treatment import Transform, Treatment
 
 CURVE_OPTIONS = ("grid", "domain", "gaps", "period")
+LEAST_TIMES = 40
+
+
+@dataclass
+class Training:
+    """What terms may learn from: the survey's summaries, and its sample with treated curves."""
+
+    table: Table
+    reader: Reader
+    survey: Survey
+    sample: Sample
+    treatments: dict[str, Treatment]
+    block: Block
+    notes: list[str]
+
+    @property
+    def size(self) -> int:
+        """The number of rows in `block`."""
+        return len(self.sample)
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the data have rows, and so perhaps shapes or values, that the sample lacks."""
+        return self.size >= self.sample.size
+
+    @cached_property
+    def count(self) -> float:
+        """The number of rows in the data, with copies counted once."""
+        return self.survey.count * (self.size / self.sample.copies.sum()) ** self.copy_belief
+
+    @cached_property
+    def copy_belief(self) -> float:
+        """Equal rows are coincidences as far as covariates also recur with another response."""
+        if self.sample.copies.sum() == self.size:
+            return 0.0
+        counts = np.unique(self.block[RESPONSE], return_counts=True)[1]
+        own_pattern = len(np.unique(self.sample.patterns)) / self.size
+        if self.treatments or len(counts) > 10:
+            return float(np.interp(own_pattern, [0.5, 0.85], [0, 1]))
+        rarer = self.size - counts.max()
+        return float(np.interp(own_pattern, [0.8, 0.98], [0, 1])) * min(rarer / 15, 1.0)
+
+    @cached_property
+    def may_have_scans(self) -> bool:
+        """Whether there are curves, and rows that share a response."""
+        ordered = np.sort(self.block[RESPONSE])
+        return bool(self.treatments and self.size >= 12 and (ordered[1:] == ordered[:-1]).any())
+
+    def time_indices(self, ignored: list[str]) -> list[list[str]]:
+        """The key of each time, with that of a factor if each of its levels has a series."""
+        keys = [key for key in self.reader.scalars if not key.startswith(RESPONSE)]
+        factors, found = [key for key in keys if self.reader.scalars[key].is_label], []
+        for key in keys if self.size >= LEAST_TIMES else ():
+            if key not in self.survey.moments or key in ignored:
+                continue
+            axis, values = self.reader.scalars[key].axis, self.block[key]
+            is_time = axis == "date" or (axis == "hours" and np.ptp(values) > 24)
+            steps = np.diff(np.sort(values))
+            if steps.all() and (is_time or self.survey.moments[key].fill_lattice(steps)):
+                found.append([key])
+            elif is_time:
+                places = ((k, np.unique(self.block[k] + 1j * values)) for k in factors)
+                found.append([key, *[k for k, own in places if len(own) == self.size][:1]])
+        return found
 
 
 @dataclass
@@ -128,28 +191,26 @@ class Binder:
         if key not in self.reader.curves:
             self.steps[key] = steps
             with code.blamed():
-                check_whole_name(head, name)
-                curves = read_curve(head, name, options.get("grid"))
-                zone = curves.zone if "grid" not in options else zone_of(options["grid"])
-                spelt, curves = curves, as_observed(curves, zone)
-                self.table.found[key] = curves
-                own_grid = _has_own_grid(head, name, curves, "grid" in options)
-                coverage = Coverage.of(curves)
-                if not self.table.in_memory and has_column(head, name):
-                    survey = functools.partial(_coverage, name, options.get("grid"), zone)
-                    coverage = self.table.over_frames(survey)
-                self.reader.curves[key] = CurveVariable.create(
-                    name, curves, coverage, options, own_grid, zone
-                )
-                is_wide = not has_column(head, name)
-                rule = GapRule.kinds[self.reader.curves[key].gaps]
-                if is_wide and "grid" not in options and rule.keeps_axis:
-                    self.reader.curves[key].unit = curve_unit(head, name)
-                if curves is not spelt:
-                    self.reader.curves[key].snaps = len(np.unique(spelt.points)) > len(
-                        coverage.points
-                    )
+                self.reader.curves[key] = self._new_curve(key, name, options)
         return key
+
+    def _new_curve(self, key: str, name: str, options: dict[str, Any]) -> CurveVariable:
+        head, grid = self.table.head, options.get("grid")
+        check_whole_name(head, name)
+        spelt, is_wide = read_curve(head, name, grid), not has_column(head, name)
+        zone = spelt.zone if grid is None else zone_of(grid)
+        self.table.found[key] = curves = as_observed(spelt, zone)
+        if self.table.in_memory or is_wide:
+            coverage = Coverage.of(curves)
+        else:
+            coverage = self.table.over_frames(functools.partial(_coverage, name, grid, zone))
+        without_grid = curves if grid is None else read_curve(head.iloc[:64], name)
+        own_grid = getattr(without_grid, "has_own_grid", True)
+        variable = CurveVariable.create(name, curves, coverage, options, own_grid, zone)
+        variable.snaps = curves is not spelt and len(np.unique(spelt.points)) > len(coverage.points)
+        if is_wide and grid is None and variable.rule.keeps_axis:
+            variable.unit = curve_unit(head, name)
+        return variable
 
     def _unwrap(self, code: Code) -> tuple[Code, list[_Step]]:
         """What stands inside any transforms, and those, the innermost first."""
@@ -161,25 +222,25 @@ class Binder:
         options = {name: option_value(part, self.scope) for name, part in call.options.items()}
         return inner, [*steps, _Step(code, Transform.kinds[call.name], arguments, options)]
 
-    def treat(self, block: Block) -> tuple[dict[str, Treatment], Block]:
-        """Learn each curve's treatment from the sample. Those, and the sample treated."""
-        treatments, treated = {}, dict(block)
+    def finish(self, sample_size: int) -> Training:
+        """Read the data, settle each variable's kind and levels, and learn to treat the curves."""
+        survey = self._checked_survey(sample_size)
+        assert survey.sample is not None
+        for key in survey.levels:
+            self.reader.scalars[key].take_levels(*survey.levels[key])
+        block, treatments = survey.sample.block(self.reader), {}
         for key, curve in self.reader.curves.items():
-            gaps = GapRule.kinds[curve.gaps](curve.grid, block[key].values)
+            observed = block[observed_key(key)] = block[key]
             steps = [functools.partial(step.learn, curve.grid) for step in self.steps[key]]
-            treatments[key], treated[key] = Treatment.learn(gaps, steps, *block[key])
-            treated[observed_key(key)] = block[key]
-        return treatments, treated
+            gaps = curve.rule(curve.grid, observed.values)
+            treatments[key], block[key] = Treatment.learn(gaps, steps, *observed)
+        parts = self.table, self.reader, survey, survey.sample
+        return Training(*parts, treatments, block, self.notes)
 
-    def finish(self, sample_size: int) -> Survey:
-        """Read the data, and settle each variable's kind and levels."""
+    def _checked_survey(self, sample_size: int) -> Survey:
         survey = self._survey(sample_size)
         is_partial = survey.sample is not None and len(survey.sample) >= sample_size
-        if (
-            survey.sample
-            and is_partial
-            and (oddness := Oddness.where_needed(survey.sample, self.reader))
-        ):
+        if is_partial and (oddness := Oddness.where_needed(survey, self.reader)):
             again = functools.partial(Survey.of, size=sample_size, oddness=oddness)
             survey = self.table.over_rows(again)
         if SAMPLING in survey.moments:
@@ -200,8 +261,6 @@ class Binder:
         if survey.count < 3:
             causes = "".join(f" {name!r} is missing in {n}." for name, n in survey.dropped.items())
             raise SemifuncError(f"There are too few complete rows to fit: {survey.count}.{causes}")
-        for key in survey.levels:
-            self.reader.scalars[key].take_levels(*survey.levels[key])
         return survey
 
     def _survey(self, sample_size: int) -> Survey:
@@ -233,10 +292,6 @@ class Binder:
             curve.limits = [max(curve.limits[0], limits[0]), min(curve.limits[1], limits[1])]
             found = True
         return found
-
-
-def _has_own_grid(head: pd.DataFrame, name: str, curves: Any, overridden: bool) -> bool:
-    return getattr(read_curve(head.iloc[:64], name) if overridden else curves, "has_own_grid", True)
 
 
 def _coverage(name: str, grid: Any, zone: str | None, frame: pd.DataFrame) -> Coverage:

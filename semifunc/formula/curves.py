@@ -12,7 +12,7 @@ import pandas as pd
 from semifunc.data.axis import to_axis
 from semifunc.data.grid import Grid, find_holes
 from semifunc.data.layouts import read_curve
-from semifunc.data.resample import Coverage, Curves, OnGrid, check_covers, merge_twins
+from semifunc.data.resample import Coverage, Curves, OnGrid, check_covers, is_sparse, merge_twins
 from semifunc.data.sources import SharedCurves
 from semifunc.data.times import as_digits, local_grid
 from semifunc.errors import SemifuncError, warn
@@ -81,12 +81,15 @@ class CurveVariable:
     limits: list[float] = field(default_factory=lambda: [-np.inf, np.inf])
     """Values beyond these are slips, and are read as missing."""
     snaps: bool = False
-    """Whether the training curves spelt their points in two ways, so that near ones
-    are the same."""
+    """Whether the training curves spelt their points in two ways, so that near ones are one."""
 
     unit: str = ""
     usual: list[float] | None = None
     """A new value beyond these limits is far from all in the training sample."""
+
+    @property
+    def rule(self) -> type[GapRule]:
+        return GapRule.kinds[self.gaps]
 
     @property
     def axis_label(self) -> str:
@@ -97,11 +100,9 @@ class CurveVariable:
     def learn_grid(name: str, coverage: Coverage, axis: str, ragged: bool) -> tuple[Grid, bool]:
         if len(coverage.points) < 2:
             raise SemifuncError(f"The curve {name!r} needs at least two points.")
-        grid, interpolated = (
-            coverage.common_grid(axis)
-            if ragged
-            else (Grid(coverage.points, find_holes(coverage.points), axis), False)
-        )
+        grid, interpolated = Grid(coverage.points, find_holes(coverage.points), axis), False
+        if ragged:
+            grid, interpolated = coverage.common_grid(axis)
         if len(grid.points) > MOST_POINTS:
             raise SemifuncError(
                 f"The curve {name!r} has {len(grid.points):,} points; the limit is "
@@ -121,8 +122,7 @@ class CurveVariable:
     ) -> CurveVariable:
         ragged = not isinstance(curves, SharedCurves) or len(coverage.points) != len(curves.grid)
         grid, interpolated = cls.learn_grid(name, coverage, curves.axis, ragged)
-        suited = (name for name, rule in GapRule.kinds.items() if rule.suits(curves, coverage))
-        gaps = options.get("gaps") or next(suited, "fill")
+        gaps = options.get("gaps") or ("sparse" if is_sparse(curves, coverage) else "fill")
         grid = GapRule.kinds[gaps].grid_for(replace(grid, zone=zone))
         grid = replace(grid, period=options.get("period"))
         if "domain" in options:
@@ -138,7 +138,7 @@ class CurveVariable:
         if self.given_grid is not None and self.had_own_grid:
             return read_curve(frame, self.name, self.given_grid)
         curves = read_curve(frame, self.name)
-        if not GapRule.kinds[self.gaps].keeps_axis:
+        if not self.rule.keeps_axis:
             return as_observed(curves, None)
         if not isinstance(curves, SharedCurves) or curves.has_own_grid:
             if not np.array_equal(curves.points, self.grid.points) or curves.zone:
@@ -149,11 +149,8 @@ class CurveVariable:
                 digits = as_digits(curves.points, self.grid.points[0])
                 if self.grid.contains(digits).any():  # headers such as 20201125, fitted as numbers
                     return curves.moved(digits, "number")
-            if (
-                len(curves.points)
-                and "date" in (curves.axis, self.grid.axis)
-                and curves.axis != self.grid.axis
-            ):
+            axes = {curves.axis, self.grid.axis}
+            if len(curves.points) and len(axes) > 1 and "date" in axes:
                 raise SemifuncError(
                     f"The grid of {self.name!r} must be of the training grid's type."
                 )
@@ -161,9 +158,8 @@ class CurveVariable:
         if self.given_grid is not None:
             return read_curve(frame, self.name, self.given_grid)
         points = self.grid.points
-        if self.had_own_grid and not (
-            len(curves.grid) == len(points) and np.allclose(curves.grid, points)
-        ):
+        is_same = len(curves.grid) == len(points) and np.allclose(curves.grid, points)
+        if self.had_own_grid and not is_same:
             raise SemifuncError(
                 f"The curves {self.name!r} are bare arrays, and the model's run from "
                 f"{self.grid.describe()}. Give them their grid with semifunc.curves(values, grid)."

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from semifunc.formula.binder import Training
 from semifunc.formula.reader import RESPONSE, Block, Rows
-from semifunc.formula.sample import Sample, row_hashes
+from semifunc.formula.survey import Sample, row_hashes
 from semifunc.formula.tables import Table
 from semifunc.linalg import cosines, eigen, row_squares
 from semifunc.state import Array
@@ -73,40 +74,25 @@ def _sizes(key: str, count: int, rows: Rows) -> Array:
     return np.bincount(rows.encoded(key), minlength=count)
 
 
-def copy_belief(sample: Sample, has_curves: bool) -> float:
-    """Equal rows are coincidences to the extent that covariates also recur with
-    another response."""
-    if sample.copies.sum() == len(sample):
-        return 0.0
-    counts = np.unique(sample.values[RESPONSE], return_counts=True)[1]
-    own_pattern = len(np.unique(sample.patterns)) / len(sample)
-    if has_curves or len(counts) > 10:
-        return float(np.interp(own_pattern, [0.5, 0.85], [0, 1]))
-    rarer = len(sample) - counts.max()
-    return float(np.interp(own_pattern, [0.8, 0.98], [0, 1])) * min(rarer / 15, 1.0)
-
-
-def find_groups(
-    table: Table, sample: Sample, block: Block, keys: list[str], count: int
-) -> Groups | None:
+def find_groups(training: Training) -> Groups | None:
     """Copies and replicates. The sample tells whether the table is worth a search."""
-    belief, response = copy_belief(sample, bool(keys)), block[RESPONSE]
-    ordered, describer = np.sort(response), None
-    if keys and len(response) >= 12 and (ordered[1:] == ordered[:-1]).any():
+    table, sample, count = training.table, training.sample, training.survey.count
+    belief, response, describer = training.copy_belief, training.block[RESPONSE], None
+    if training.may_have_scans:
+        keys = list(training.treatments)
         curves = [sample.values[key] for key in keys]
         describer = _Describer.of(keys, curves)
         features = describer(curves)
         probes = int(min(max(24 * count / len(sample), 32), 256))
         if not (
-            _ties_are_samples(response, features, 8) or _has_near_rows(response, features, probes)
+            _ties_are_samples(response, features) or _has_near_rows(response, features, probes)
         ):
             describer = None
     if not belief and describer is None:
         return None
     parts = table.over_rows(partial(_described, describer))
-    hashes, first, copies = np.unique(
-        np.concatenate([p[0] for p in parts]), True, return_counts=True
-    )
+    hashes = np.concatenate([part[0] for part in parts])
+    hashes, first, copies = np.unique(hashes, return_index=True, return_counts=True)
     codes = np.arange(len(hashes))
     if describer is not None:
         response, features = (np.concatenate([part[n] for part in parts])[first] for n in (1, 2))
@@ -115,11 +101,9 @@ def find_groups(
     scans = np.bincount(codes) > 1
     if scans.any():
         note = (
-            f"Replicates found: {sizes[scans].sum():.0f} rows are scans of {scans.sum()} "
-            f"samples, and "
-            f"were treated as groups, {len(sizes)} in all. Name the groups with groups=, or turn "
-            f"this "
-            "off with groups=False."
+            f"Replicates found: {sizes[scans].sum():.0f} rows are scans of {scans.sum()} samples, "
+            f"and were treated as groups, {len(sizes)} in all. Name the groups with groups=, or "
+            "turn this off with groups=False."
         )
         return Groups(sizes, note, None, hashes, codes)
     if not belief:
@@ -141,9 +125,8 @@ class _Describer:
         means, maps = [], []
         for values in curves:
             values = values[:: 1 + len(values) // 400]
-            means.append(
-                np.nansum(values, axis=0) / np.maximum(np.sum(~np.isnan(values), axis=0), 1)
-            )
+            seen = np.maximum(np.sum(~np.isnan(values), axis=0), 1)
+            means.append(np.nansum(values, axis=0) / seen)
             waves = cosines(values.shape[1], 0, _FREQUENCIES)
             scores = _centred(values, means[-1]) @ waves
             variances, axes = (part[..., ::-1][..., :24] for part in eigen(scores.T @ scores))
@@ -172,19 +155,16 @@ def _described(describer: _Describer | None, rows: Rows) -> list[tuple[Any, ...]
         return []
     if describer is None:
         return [(row_hashes(rows)[0],)]
-    blocks = (
-        [rows.curve_block(key, which).values for key in describer.keys] for which in rows.slices()
-    )
-    return [
-        (row_hashes(rows)[0], rows.encoded(RESPONSE), np.concatenate(list(map(describer, blocks))))
-    ]
+    blocks = ([rows.curve_block(k, part).values for k in describer.keys] for part in rows.slices())
+    features = np.concatenate(list(map(describer, blocks)))
+    return [(row_hashes(rows)[0], rows.encoded(RESPONSE), features)]
 
 
-def _ties_are_samples(response: Array, features: Array, least: int) -> bool:
+def _ties_are_samples(response: Array, features: Array) -> bool:
     """Whether rows with one value of a fine response are far more alike than those of the next."""
     order = np.argsort(response, kind="stable")
     tied = np.diff(response[order]) == 0
-    if min(tied.sum(), np.sum(~tied)) < least or tied.mean() > 1 - 1 / MOST_SCANS:
+    if min(tied.sum(), np.sum(~tied)) < 8 or tied.mean() > 1 - 1 / MOST_SCANS:
         return False
     steps = np.diff(features[order], axis=0) ** 2
     distances = [steps[:, window].sum(axis=(1, 2)) for window in _WINDOWS]
@@ -213,9 +193,8 @@ def _evidence(response: Array, points: Array, probes: Array) -> tuple[Array, Arr
     same = response[nearest] == response[probes, None]
     chance = (same[:, len(scans) :].sum(axis=1, keepdims=True) + 1) / (count - len(scans) + 2)
     evidence = scans * (dimension * np.diff(logs)[:, : len(scans)] - np.log(chance))
-    evidence = (evidence - np.log(scans) * 2) * np.logical_and.accumulate(same, axis=1)[
-        :, : len(scans)
-    ]
+    evidence -= 2 * np.log(scans)
+    evidence *= np.logical_and.accumulate(same[:, : len(scans)], axis=1)
     return nearest, evidence.argmax(axis=1) + 1, evidence.max(axis=1)
 
 
@@ -233,20 +212,16 @@ def _link(response: Array, features: Array) -> Array:
     from scipy.sparse import coo_array, csgraph
 
     _, codes, sizes = np.unique(response, return_inverse=True, return_counts=True)
-    if _ties_are_samples(response, features, 8) and sizes.max() <= MOST_SCANS:
+    if _ties_are_samples(response, features) and sizes.max() <= MOST_SCANS:
         return codes
     found = []
     for window in _WINDOWS:
         edges, strengths = [], []
-        for part in _neighbourhoods(
-            features[:, window].reshape(len(response), -1), np.arange(len(response))
-        ):
-            nearest, scans, evidence = _evidence(
-                response[part], features[part, window], np.arange(len(part))
-            )
-            rows, places = np.nonzero(
-                (np.arange(nearest.shape[1]) < scans[:, None]) & (evidence[:, None] > 2)
-            )
+        points = features[:, window].reshape(len(response), -1)
+        for part in _neighbourhoods(points, np.arange(len(response))):
+            nearest, scans, evidence = _evidence(response[part], points[part], np.arange(len(part)))
+            is_scan = np.arange(nearest.shape[1]) < scans[:, None]
+            rows, places = np.nonzero(is_scan & (evidence[:, None] > 2))
             edges.append(part[[rows, nearest[rows, places]]])
             strengths.append(evidence)
         found.append((np.minimum(np.concatenate(strengths), 3 * CLEAR), np.hstack(edges)))

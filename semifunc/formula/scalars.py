@@ -17,7 +17,7 @@ from semifunc.data.frames import content_kind
 from semifunc.data.numbers import show, to_floats
 from semifunc.data.times import zone_of
 from semifunc.errors import SemifuncError, suggest, warn
-from semifunc.formula.expression import Expression
+from semifunc.formula.expression import Expression, quoted_name
 from semifunc.formula.levels import Labels, Levels, order_levels
 from semifunc.internals import Categorical
 from semifunc.state import Array, stored
@@ -57,6 +57,10 @@ class ScalarVariable:
         return self.expression.text
 
     @property
+    def shown_name(self) -> str:
+        return quoted_name(self.name) or self.name
+
+    @property
     def is_label(self) -> bool:
         return self.role in ("label", "group")
 
@@ -72,10 +76,11 @@ class ScalarVariable:
             self.width, self.role = np.shape(value)[1], "number"
         elif self.role == "outcome":
             column = self._series(value, columns)
-            shares = content_kind(column) == "number" and (
-                column.between(0, 1).all() or column.nunique() > 2
+            values = column.to_numpy() if content_kind(column) == "number" else None
+            shares = values is not None and (0 <= values.min() <= values.max() <= 1)
+            self.role = (
+                "number" if shares or values is not None and column.nunique() > 2 else "label"
             )
-            self.role = "number" if shares else "label"
         elif self.role == "either":
             self.role = self._natural_role(self._series(value, columns))
         elif self.role in ("axis", "time") and content_kind(self._series(value, columns)) == "time":
@@ -188,9 +193,9 @@ class ScalarVariable:
         if declared is not None:
             found = Levels(declared, self.name).find(levels)
             if found.min() < 0:
+                stray = levels[found.argmin()]
                 raise SemifuncError(
-                    f"{self.name} has the value {levels[found.argmin()]!r}, which is not in "
-                    f"levels=."
+                    f"{self.name} has the value {stray!r}, which is not in levels=."
                 )
             levels = [declared[code] for code in found]
         if declared is None and isinstance(column.dtype, pd.CategoricalDtype):

@@ -9,7 +9,7 @@ import numpy as np
 from semifunc.kernels.basis import Basis
 from semifunc.kernels.bspline import bsplines
 from semifunc.kernels.spline import SplineBasis
-from semifunc.linalg import dense
+from semifunc.pieces import dense
 from semifunc.state import Array, stored
 
 BEND_NODES = 6

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from semifunc.linalg import Piece, dense
+from semifunc.pieces import Piece, dense
 from semifunc.state import Array
 
 
@@ -18,28 +18,24 @@ class Basis(ABC):
     """
 
     @property
-    @abstractmethod
-    def n_free(self) -> int: ...
+    def n_free(self) -> int:
+        return 0
 
     @property
     @abstractmethod
     def size(self) -> int: ...
 
-    @property
-    def has_constant(self) -> bool:
-        return self.n_free > 0
-
     @abstractmethod
     def raw(self, points: Array, deriv: int = 0) -> Piece:
         """The raw functions, a row for each point."""
 
-    @abstractmethod
     def expand(self, coefficients: Array) -> Array:
-        """`T @ coefficients`, for a matrix of them."""
+        """`T @ coefficients`, for a matrix of them. By default `T` is the identity."""
+        return coefficients
 
-    @abstractmethod
     def project(self, raw_columns: Array) -> Array:
         """`T.T @ raw_columns`."""
+        return raw_columns
 
     def features(self, points: Array, deriv: int = 0) -> Array:
         """The basis, a row for each point."""

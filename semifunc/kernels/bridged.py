@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from semifunc.data.far import far_gaps
 from semifunc.kernels.basis import Basis
-from semifunc.linalg import dense
+from semifunc.pieces import dense
 from semifunc.state import Array, stored
 
 
@@ -26,16 +25,14 @@ class Bridges:
     lengths: Array
 
     @classmethod
-    def over(cls, points: Array, ranges: Array) -> Bridges | None:
-        """The bridges that a sample needs, given the range of all the rows."""
+    def over(cls, columns: Array, gaps: list[Array]) -> Bridges:
+        """From each scalar's values, and its `far_gaps`."""
         found = []
-        for scalar, values in enumerate(np.vstack([points, ranges.T]).T):
-            if len(gaps := far_gaps(values, values)):
-                middle = np.median(values)
-                edges = np.concatenate([[values.min()], gaps.ravel(), [values.max()]])
-                width = np.diff(edges)[::2].max()
-                found += [(scalar, gap[:: 1 if gap[0] >= middle else -1], width) for gap in gaps]
-        return cls(*map(np.array, zip(*found))) if found else None
+        for scalar, (values, own) in enumerate(zip(columns, gaps)):
+            middle = np.median(values)
+            width = np.diff([values.min(), *own.ravel(), values.max()])[::2].max()
+            found += [(scalar, gap[:: 1 if gap[0] >= middle else -1], width) for gap in own]
+        return cls(*map(np.array, zip(*found)))
 
     def steps(self, points: Array) -> Array:
         """For each gap, 0 on the bulk's side and 1 beyond it."""
@@ -53,9 +50,8 @@ class Bridges:
             bulk = max(2 * np.sum(np.diff(self.ends[own]) < 0) - 1, 0)  # which stays where it is
             places += marks[bulk] - places[bulk]
             values = points[:, scalar]
-            moved[:, scalar] = np.interp(values, marks, places) + (
-                values - np.clip(values, marks[0], marks[-1])
-            )
+            beyond = values - np.clip(values, marks[0], marks[-1])
+            moved[:, scalar] = np.interp(values, marks, places) + beyond
         return moved
 
 
@@ -74,10 +70,6 @@ class BridgedBasis(Basis):
     @property
     def size(self) -> int:
         return self.inner.size
-
-    @property
-    def has_constant(self) -> bool:
-        return self.inner.has_constant
 
     def raw(self, points: Array, deriv: int = 0) -> Array:
         inner = dense(self.inner.raw(self.bridges.narrowed(points), deriv))

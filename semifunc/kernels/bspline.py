@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from semifunc.linalg import Banded
+from semifunc.pieces import Banded
 from semifunc.state import Array
 
 

@@ -16,12 +16,8 @@ from scipy import linalg
 from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError
 from semifunc.kernels.landmarks import Coordinates
-from semifunc.linalg import (
-    blurred,
-    principal_axes,
-    row_squares,
-    transpose_times,
-)
+from semifunc.linalg import blurred, principal_axes, row_squares
+from semifunc.pieces import transpose_times
 from semifunc.state import Array, stored
 
 WHOLE_COMPONENTS = 40

@@ -25,9 +25,8 @@ def spread_landmarks(points: Array, count: int) -> Array:
     nearest = np.full(len(points), np.inf, np.float32)
     chosen = [int(np.argmax(np.sum(columns**2, axis=0)))]
     for _ in range(count - 1):
-        np.minimum(
-            nearest, np.sum((columns - columns[:, chosen[-1], None]) ** 2, axis=0), out=nearest
-        )
+        squares = np.sum((columns - columns[:, chosen[-1], None]) ** 2, axis=0)
+        np.minimum(nearest, squares, out=nearest)
         chosen.append(int(nearest.argmax()))
     return points[chosen]
 
@@ -97,23 +96,13 @@ class LandmarkBasis(Basis):
     def raw(self, points: Array, deriv: int = 0) -> Array:
         if deriv:
             reach = np.ptp(self.landmarks[:, 0]) or 1.0
-            step = (
-                1e-3
-                * self.coordinates.spread[0]
-                * min(reach, getattr(self.kernel, "bandwidth", reach))
-            )
-            return (self.raw(points + step, deriv - 1) - self.raw(points - step, deriv - 1)) / (
-                2 * step
-            )
+            reach = min(reach, getattr(self.kernel, "bandwidth", reach))
+            step = 1e-3 * self.coordinates.spread[0] * reach
+            ahead, behind = (self.raw(points + sign * step, deriv - 1) for sign in (1, -1))
+            return (ahead - behind) / (2 * step)
         placed = self.coordinates(points)
         whitened = self.kernel(placed, self.landmarks) @ self.whitening
         return np.hstack([_linear(placed, self.landmarks), whitened]) if self.n_free else whitened
-
-    def expand(self, coefficients: Array) -> Array:
-        return coefficients
-
-    def project(self, raw_columns: Array) -> Array:
-        return raw_columns
 
     def values(self, points: Array, coefficients: Array, deriv: int = 0) -> Array:
         if deriv:

@@ -12,13 +12,7 @@ from scipy import linalg
 
 from semifunc.kernels.features import Features, Projected
 from semifunc.kernels.functions import Kernel, Matern, squared_distances
-from semifunc.linalg import (
-    cholesky,
-    invert_lower,
-    row_products,
-    row_squares,
-    solve_lower,
-)
+from semifunc.linalg import cholesky, invert_lower, row_products, row_squares, solve_lower
 from semifunc.state import Array, stored
 
 PRIORS = {

@@ -16,7 +16,8 @@ from scipy.linalg import lapack
 
 from semifunc.kernels.basis import Basis
 from semifunc.kernels.bspline import IntervalTable, bsplines, pad_knots
-from semifunc.linalg import Banded, checked, dense
+from semifunc.linalg import checked
+from semifunc.pieces import Banded, dense
 from semifunc.state import Array, stored
 
 _gauss = lru_cache(np.polynomial.legendre.leggauss)
@@ -60,9 +61,8 @@ class SplineBasis(Basis):
     @property
     def locations(self) -> Array:
         """Where on [0, 1] each whitened coefficient bends the function."""
-        return np.interp(
-            np.linspace(0, 1, self.size), np.linspace(0, 1, len(self.knots)), self.knots
-        )
+        places = np.linspace(0, 1, len(self.knots))
+        return np.interp(np.linspace(0, 1, self.size), places, self.knots)
 
     def unit(self, points: Array) -> Array:
         unit = (points.reshape(-1) - self.origin) / self.length
@@ -71,9 +71,8 @@ class SplineBasis(Basis):
     def raw(self, points: Array, deriv: int = 0) -> Banded:
         degree, unit = 2 * self.order - 1, self.unit(points)
         inside = np.minimum(np.maximum(unit, 0.0), 1.0)
-        splines = bsplines(
-            self.knots, degree, inside, deriv, self._table if len(unit) > 500 else None
-        )
+        table = self._table if len(unit) > 500 else None
+        splines = bsplines(self.knots, degree, inside, deriv, table)
         beyond = np.flatnonzero(np.abs(unit - inside) > 1e-12)
         if len(beyond):  # continue as the polynomial that the penalty leaves free
             edge = inside[beyond]
@@ -169,12 +168,8 @@ class SplineBasis(Basis):
     def _closure(self) -> tuple[Array, Array]:
         """What makes m derivatives meet at the ends: a direction to remove, and a polynomial."""
         ends, degree = np.array([0.0, 1.0]), 2 * self.order - 1
-        jumps = np.vstack(
-            [
-                np.diff(dense(bsplines(self.knots, degree, ends, d)), axis=0)
-                for d in range(self.order)
-            ]
-        )
+        at_ends = (dense(bsplines(self.knots, degree, ends, deriv)) for deriv in range(self.order))
+        jumps = np.array([last - first for first, last in at_ends])
         direction = self._integrated_adjoint(jumps[-1:].T)
         correction = np.linalg.solve(jumps[:-1] @ self._polynomials[:, 1:], jumps[:-1])
         return direction / np.linalg.norm(direction), correction

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from semifunc.kernels.basis import Basis
 from semifunc.kernels.bspline import bsplines
-from semifunc.linalg import Banded
+from semifunc.pieces import Banded
 from semifunc.state import Array, stored
 
 
@@ -23,10 +23,6 @@ class TabulatedBasis(Basis):
 
         splines = make_interp_spline(nodes, basis.features(nodes), check_finite=False)
         return cls(splines.t[3:-3], splines.c)
-
-    @property
-    def n_free(self) -> int:
-        return 0
 
     @property
     def size(self) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import linalg
@@ -11,7 +11,8 @@ from scipy import linalg
 from semifunc.kernels.basis import Basis
 from semifunc.kernels.bspline import place_knots
 from semifunc.kernels.spline import SplineBasis
-from semifunc.linalg import dense
+from semifunc.linalg import row_kronecker
+from semifunc.pieces import dense
 from semifunc.state import Array, stored
 
 MOST_PRODUCTS = 1_200
@@ -54,19 +55,15 @@ def _eigenfunctions(knots: bytes, periodic: bool) -> tuple[Array, Array]:
     steps, free = np.diff(unit.knots)[:, None], unit.n_free
     weights = np.sqrt(np.repeat(steps / 4, 4))[:, None]
     table = unit.expand(np.eye(free + unit.size))
-    values = (
-        dense(unit.raw((unit.knots[:-1, None] + steps * (np.arange(4) + 0.5) / 4).ravel()))
-        @ table
-        * weights
-    )
+    points = unit.knots[:-1, None] + steps * (np.arange(4) + 0.5) / 4
+    values = dense(unit.raw(points.ravel())) @ table * weights
     basis, triangle = np.linalg.qr(values[:, :free])
     overlap, straight = basis.T @ values[:, free:], table[:, :free] @ linalg.inv(triangle)
     _, singular, axes = np.linalg.svd(values[:, free:] - basis @ overlap, full_matrices=False)
     kept = singular > 1e-7 * singular[0]
     bent = (table[:, free:] - straight @ overlap) @ axes[kept].T / singular[kept]
-    return np.hstack([straight * np.sign(triangle[0, 0]), bent]), np.append(
-        np.zeros(free), singular[kept] ** -2
-    )
+    roughness = np.append(np.zeros(free), singular[kept] ** -2)
+    return np.hstack([straight * np.sign(triangle[0, 0]), bent]), roughness
 
 
 @stored("tensor basis", "margins skipped")
@@ -78,14 +75,10 @@ class TensorBasis(Basis):
 
     @cached_property
     def _layout(self) -> tuple[Array, Array, Array]:
-        """Each column's place among the products, its function in each margin, and
-        its roughnesses."""
-        indices = np.indices([len(margin) for margin in self.margins]).reshape(
-            len(self.margins), -1
-        )
-        roughness = np.array(
-            [margin.roughness[index] for margin, index in zip(self.margins, indices)]
-        )
+        """Each column's place among the products, and in each margin its function and roughness."""
+        sizes = [len(margin) for margin in self.margins]
+        indices = np.indices(sizes).reshape(len(sizes), -1)
+        roughness = np.array([own.roughness[index] for own, index in zip(self.margins, indices)])
         order = np.argsort(roughness.any(axis=0), kind="stable")
         order = order[indices[-1, order] >= self.skipped]
         return order, indices[:, order], roughness[:, order].T
@@ -99,6 +92,10 @@ class TensorBasis(Basis):
         return len(self._layout[0]) - self.n_free
 
     @property
+    def description(self) -> str:
+        return "tensor, " + " × ".join(str(len(margin)) for margin in self.margins)
+
+    @property
     def shares(self) -> Array:
         """For each penalised column, the part of its penalty that lies along each margin."""
         roughness = self._layout[2][self.n_free :]
@@ -107,25 +104,14 @@ class TensorBasis(Basis):
     def columns(self, products: Array) -> Array:
         """From rows × the first margin × the second ..., whitened at multipliers of one."""
         order, _, roughness = self._layout
-        total = roughness.sum(axis=1)
-        return products.reshape(len(products), -1)[:, order] / np.sqrt(
-            np.where(total > 0, total, 1)
-        )
+        sizes = np.sqrt(roughness.sum(axis=1))
+        return products.reshape(len(products), -1)[:, order] / np.where(sizes > 0, sizes, 1)
 
     def combine(self, factors: list[Array]) -> Array:
-        def times(left: Array, right: Array) -> Array:
-            return (left[:, :, None] * right[:, None]).reshape(len(left), -1)
-
-        return self.columns(reduce(times, factors))
+        return self.columns(row_kronecker(factors))
 
     def raw(self, points: Array, deriv: int = 0) -> Array:
         return self.combine([margin(values) for margin, values in zip(self.margins, points.T)])
-
-    def expand(self, coefficients: Array) -> Array:
-        return coefficients
-
-    def project(self, raw_columns: Array) -> Array:
-        return raw_columns
 
     def grown(self, edf: Array, sizes: list[int], may_shrink: bool) -> list[int]:
         """Larger sizes for the margins that the fit fills, within the limit on products.

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from semifunc.errors import SemifuncError
 from semifunc.formula.reader import COUNT, Block
 from semifunc.results.model import FittedModel
-from semifunc.results.training import TrainingRows, input_values
+from semifunc.results.training import TrainingRows
 from semifunc.state import Array
 from semifunc.terms.functional import FunctionalTerm
 from semifunc.terms.smooth import SmoothTerm
@@ -59,22 +58,17 @@ def build_representer(rows: TrainingRows) -> Representer:
             f"representer() builds dense matrices, for at most {MOST_ROWS:,} rows and "
             f"{2 * MOST_ROWS:,} grid points. Use component() and predict(), or fit a subset."
         )
-    free = rows.compute(_parametric, len(fit.design.parametric.names))
+    free = rows.compute(_parametric)
     null, sigma, gram = np.zeros((count, 0)), np.zeros((count, count)), np.zeros((count, 0))
-    ridges = dict(
-        zip(
-            [terms[n].label for n in rows.estimate.owners], np.exp(rows.estimate.smoothing.position)
-        )
-    )
+    blocks, position = rows.estimate.problem.penalties.blocks, rows.estimate.smoothing.position
+    ridges = {block.owner.label: np.exp(position[block.parameters.start]) for block in blocks}
     if curve is not None:
         points = curve.grid.points
-        weighted = (
-            rows.compute(partial(input_values, curve.inputs), len(points)) * curve.grid.weights
-        )
+        weighted = rows.inputs(curve.inputs) * curve.grid.weights
         null = weighted @ np.vander(points, curve.n_free, increasing=True)
         sigma = weighted @ curve.basis.gram(points) @ weighted.T
     if smooth is not None:
-        values = rows.compute(partial(input_values, smooth.inputs), len(smooth.inputs))
+        values = rows.inputs(smooth.inputs)
         powers = np.hstack([values, values**2])[:, : max(smooth.basis.n_free - 1, 0)]
         free, gram = np.hstack([free, powers]), smooth.basis.gram(values)
     design = np.hstack([free, gram])
@@ -95,13 +89,11 @@ def build_representer(rows: TrainingRows) -> Representer:
     system = projected @ design
     if smooth is not None:
         system[free.shape[1] :, free.shape[1] :] += ridges[smooth.label] * np.eye(count)
-    solvable = not fit.unidentified.any()
     right = projected @ rows.response
-    theta = (
-        np.linalg.solve(system, right)
-        if solvable
-        else np.linalg.lstsq(system, right, rcond=None)[0]
-    )
+    if fit.unidentified.any():
+        theta = np.linalg.lstsq(system, right, rcond=None)[0]
+    else:
+        theta = np.linalg.solve(system, right)
     rest = rows.response - design @ theta
     return Representer(
         null, sigma, design, penalty, to_d @ rest, to_c @ rest * (curve is not None), theta

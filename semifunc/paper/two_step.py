@@ -21,6 +21,8 @@ from semifunc.solver.factor import DRIFT, RESPONSE
 from semifunc.solver.optimise import Objective, newton
 from semifunc.solver.problem import Problem, Solution
 from semifunc.state import Array
+from semifunc.terms.functional import FunctionalTerm
+from semifunc.terms.smooth import SmoothTerm
 
 
 @dataclass
@@ -51,11 +53,8 @@ class _TwoStepProblem:
 
     def factor(self, position: Array) -> SimpleNamespace:
         joint, precision = self.joint, self.joint.precision(position)
-        gram, cross, total = (
-            joint.gram[:DRIFT, :DRIFT],
-            joint.gram[:DRIFT, RESPONSE],
-            joint.gram[-1, -1],
-        )
+        gram, cross = joint.gram[:DRIFT, :DRIFT], joint.gram[:DRIFT, RESPONSE]
+        total = joint.gram[RESPONSE, RESPONSE]
         root = joint.inverse_root(self.first & joint.active, precision)
         smoother = root @ root.T
         # As coefficients: each column less its fit by the curve term.
@@ -73,21 +72,20 @@ class _TwoStepProblem:
 
 
 def fit_two_step(model: ModelSpec) -> Estimate:
-    kinds = sorted(
-        (s.kind.call, s.kind.takes, s.by is None and not s.is_adaptive) for s in model.terms
-    )
-    if kinds != [("f", "curve", True), ("s", "axis", True)] or not model.family.is_least_squares:
+    kinds = {spec.kind for spec in model.terms if spec.by is None and not spec.is_adaptive}
+    is_plain = len(model.terms) == 2 and kinds == {FunctionalTerm, SmoothTerm}
+    if not (is_plain and model.family.is_least_squares):
         raise SemifuncError(
             'algorithm="two-step" needs a Gaussian model of one f() and one s() of scalars, '
             "neither of them adaptive."
         )
     # The first step is not invariant to centring the curves.
-    joint = fit_model(model.revised({number: {"centre": False} for number in range(2)}))
+    joint = fit_model(model.revised(dict.fromkeys(model.by_label, {"centre": False})))
     first = np.zeros(joint.design.width, bool)
     first[next(e.columns for e in joint.design.effects if e.term.takes == "curve")] = True
-    problem = _TwoStepProblem(joint.problem.discounted(model.design_effect("")), first)
+    problem = _TwoStepProblem(joint.problem.discounted(model.design_effect()), first)
     smoothing, position = joint.smoothing, joint.smoothing.position
-    if not model.criterion.reads_determinant:  # a likelihood knows only the joint estimate
+    if not model.criterion.is_likelihood:  # a likelihood knows only the joint estimate
         lower, _, upper = np.where(smoothing.searched, joint.problem.limits(), position)
         with np.errstate(all="ignore"):
             point = Objective(problem, model.criterion, lower, upper).at(position)

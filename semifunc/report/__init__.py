@@ -1,1 +1,1 @@
-"""Tables and figures. They read only the public face of the results."""
+"""Tables and figures."""

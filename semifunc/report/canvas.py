@@ -103,16 +103,28 @@ def zero_line(ax: Axes) -> None:
     ax.axhline(0, color=GREY, linewidth=0.6, linestyle=(0, (4, 3)), zorder=1)
 
 
+def diagonal(ax: Axes, through: float = 0.0) -> None:
+    ax.axline((through, through), slope=1, color=GREY, linewidth=0.6)
+
+
+def trend(ax: Axes, x: Any, y: Any, style: str = "-") -> None:
+    ax.plot(*binned(x, y), style, color=ACCENT, linewidth=1.2, markersize=3)
+
+
+def binned(x: Any, y: Any) -> tuple[list[float], list[float]]:
+    """The means of both in a few bins of `x` with equal counts."""
+    bins = np.array_split(np.argsort(x), int(np.clip(len(x) // 25, 2, 20)))
+    return [x[rows].mean() for rows in bins], [y[rows].mean() for rows in bins]
+
+
+def about_zero(ax: Axes, x: Any, y: Any, title: str, xlabel: str, ylabel: str) -> None:
+    """A whole panel of residuals."""
+    scatter(ax, x, y, INK)
+    zero_line(ax)
+    annotate(ax, title, xlabel, ylabel)
+
+
 def scatter(ax: Axes, x: Any, y: Any, color: str = GREY) -> None:
     """Points that stay legible, and files that stay small, from tens of rows to millions."""
-    size, opacity = np.interp(np.log10(max(len(x), 1)), [2, 4], [3.2, 1.2]), 0.55
-    ax.plot(
-        x,
-        y,
-        "o",
-        color=color,
-        markersize=size,
-        markeredgewidth=0,
-        alpha=opacity,
-        rasterized=len(x) > 3000,
-    )
+    size = np.interp(np.log10(max(len(x), 1)), [2, 4], [3.2, 1.2])
+    ax.plot(x, y, "o", color=color, ms=size, mew=0, alpha=0.55, rasterized=len(x) > 3000)

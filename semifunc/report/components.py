@@ -114,7 +114,7 @@ class _Drawing:
             self.label, alpha=self.alpha, simultaneous=self.simultaneous
         )
         self.title = f"{self.label}, edf {self.results.edf[self.info.label]:.1f}"
-        self.scale = ", log hazard" * (self.results.family.diagnostics == "survival")
+        self.scale = f", {name}" if (name := self.results.family.predictor_name) else ""
         count = len(self.info.arguments)
         self.is_surface = count == 2 and bool(np.ptp(self.info.ranges, axis=1).all())
         self.panel_count = count if count > 2 else 1

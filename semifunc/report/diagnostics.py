@@ -15,10 +15,14 @@ from semifunc.report.canvas import (
     ACCENT,
     GREY,
     INK,
+    about_zero,
     annotate,
+    binned,
+    diagonal,
     name_points,
     panels,
     scatter,
+    trend,
     zero_line,
 )
 from semifunc.results.answers import Answers
@@ -40,19 +44,14 @@ def plot_diagnostics(results: Answers, axes: Any) -> Figure:
 def _of_quantile(results: Answers, axes: Any) -> Figure:
     figure, (against_fit, below, agreement, outliers) = panels(4, axes)
     fitted, residuals = results.fittedvalues.to_numpy(), results.resid.to_numpy()
-    scatter(against_fit, fitted, residuals, INK)
-    zero_line(against_fit)
-    annotate(against_fit, "Residuals", "fitted", "residual")
-    (places, shares), wanted = _binned(fitted, residuals <= 0), getattr(results.family, "q", 0.5)
+    about_zero(against_fit, fitted, residuals, "Residuals", "fitted", "residual")
+    (places, shares), wanted = binned(fitted, residuals <= 0), getattr(results.family, "q", 0.5)
     reach = 2 * np.sqrt(wanted * (1 - wanted) * len(places) / len(fitted))
-    below.axhspan(
-        max(wanted - reach, 0), min(wanted + reach, 1), color=GREY, alpha=0.15, linewidth=0
-    )
+    chance = max(wanted - reach, 0), min(wanted + reach, 1)
+    below.axhspan(*chance, color=GREY, alpha=0.15, linewidth=0)
     below.plot(places, shares, "o-", color=ACCENT, linewidth=1.2, markersize=3)
     annotate(below, f"Share below the fit, against {wanted:g}", "fitted", "share")
-    scatter(agreement, fitted, fitted + residuals, INK)
-    agreement.axline((fitted[0], fitted[0]), slope=1, color=GREY, linewidth=0.6)
-    annotate(agreement, "Observed against fitted", "fitted", results.response_name)
+    _agreement(agreement, results)
     _leverage(outliers, results, residuals, "residual")
     return figure
 
@@ -62,9 +61,9 @@ def _of_classes(results: Answers, axes: Any) -> Figure:
     observed = (chances + results.resid).round()
     figure, (calibration, confusion, own, outliers) = panels(4, axes)
     for label in chances:
-        found = _binned(chances[label].to_numpy(), observed[label].to_numpy())
+        found = binned(chances[label].to_numpy(), observed[label].to_numpy())
         calibration.plot(*found, "o-", markersize=3, linewidth=1, label=f" {label}")
-    calibration.axline((0, 0), slope=1, color=GREY, linewidth=0.6)
+    diagonal(calibration)
     for text in calibration.legend(frameon=False, fontsize="small").get_texts():
         text.set_parse_math(False)
     annotate(calibration, "Calibration", "fitted probability", "observed share")
@@ -81,32 +80,23 @@ def draw_confusion(ax: Axes, counts: pd.DataFrame) -> None:
     ax.imshow(values, cmap="Blues", vmin=0, vmax=1.6 * values.max(), aspect="auto")
     for (row, column), count in np.ndenumerate(values if len(values) <= 12 else np.zeros((0, 0))):
         ax.text(column, row, str(count), ha="center", va="center")
-    ax.set_xticks(
-        range(len(names)), names, parse_math=False, rotation=90 * (len("".join(names)) > 30)
-    )
+    rotation = 90 * (len("".join(names)) > 30)
+    ax.set_xticks(range(len(names)), names, parse_math=False, rotation=rotation)
     ax.set_yticks(range(len(names)), names, parse_math=False)
     annotate(ax, "Confusion", "most probable", "observed")
 
 
 def _of_survival(results: Answers, axes: Any) -> Figure:
-    figure, (against_fit, by_risk, trend, outliers) = panels(4, axes)
+    figure, (against_fit, by_risk, over_time, outliers) = panels(4, axes)
     risks, residuals = results.fittedvalues.to_numpy(), results.resid_deviance.to_numpy()
-    scatter(against_fit, np.log(risks), residuals, INK)
-    against_fit.plot(*_binned(np.log(risks), results.resid.to_numpy()), color=ACCENT, linewidth=1.2)
-    zero_line(against_fit)
-    annotate(
-        against_fit,
-        "Residuals, and the martingales' mean",
-        "log relative hazard",
-        "deviance residual",
-    )
+    labels = "Residuals, and the martingales' mean", "log relative hazard", "deviance residual"
+    about_zero(against_fit, np.log(risks), residuals, *labels)
+    trend(against_fit, np.log(risks), results.resid.to_numpy())
     draw_survival_by_risk(by_risk, results._rows.response, risks)
     table, times, schoenfeld = results._hazard_trends
-    scatter(trend, times, schoenfeld, INK)
-    trend.plot(*_binned(times, schoenfeld), color=ACCENT, linewidth=1.2)
-    zero_line(trend)
     title = f"Proportional hazards of all terms, p = {table['pvalue'].iloc[-1]:.2g}"
-    annotate(trend, title, "time", "Schoenfeld residual")
+    about_zero(over_time, times, schoenfeld, title, "time", "Schoenfeld residual")
+    trend(over_time, times, schoenfeld)
     _leverage(outliers, results, residuals, "deviance residual")
     return figure
 
@@ -124,10 +114,8 @@ def draw_survival_by_risk(ax: Axes, response: Array, risks: Array) -> None:
 
 
 def _of_means(results: Answers, axes: Any) -> Figure:
-    fitted_values, influence = results.fittedvalues, results.get_influence()
-    fitted, leverage = fitted_values.to_numpy(), influence.hat_matrix_diag
-    observed = fitted + results.resid.to_numpy()
-    spread = np.sqrt(max(results.scale, 1e-300) * np.maximum(1 - leverage, 1e-12))
+    fitted, influence = results.fittedvalues.to_numpy(), results.get_influence()
+    spread = np.sqrt(max(results.scale, 1e-300) * np.maximum(1 - influence.hat_matrix_diag, 1e-12))
     residuals = results.resid_deviance.to_numpy() / spread
     is_gaussian = results.family.measures_spread
     name = "standardised residual" if is_gaussian else "standardised deviance residual"
@@ -138,37 +126,38 @@ def _of_means(results: Answers, axes: Any) -> Figure:
     for draw, ax in zip(extra, others):
         draw(ax, dependence, results.shape.get("rho"))
 
-    scatter(against_fit, fitted, residuals, INK)
-    trend = _binned(fitted, influence.resid_studentized if not is_gaussian else residuals)
-    against_fit.plot(*trend, color=ACCENT, linewidth=1.2)
-    zero_line(against_fit)
-    annotate(against_fit, "Residuals", "fitted", name)
+    about_zero(against_fit, fitted, residuals, "Residuals", "fitted", name)
+    trend(against_fit, fitted, residuals if is_gaussian else influence.resid_studentized)
 
     normal = special.ndtri((np.arange(len(fitted)) + 0.5) / len(fitted))
     scatter(quantiles, normal, np.sort(residuals), INK)
-    quantiles.axline((0, 0), slope=1, color=GREY, linewidth=0.6)
+    diagonal(quantiles)
     annotate(quantiles, "Normal Q-Q", "normal quantile", name)
 
-    scatter(agreement, fitted, observed, INK)
-    if results.family.is_discrete:
-        agreement.plot(*_binned(fitted, observed), "o-", color=ACCENT, linewidth=1.2, markersize=3)
-    agreement.axline((fitted[0], fitted[0]), slope=1, color=GREY, linewidth=0.6)
-    annotate(agreement, "Observed against fitted", "fitted", results.response_name)
+    _agreement(agreement, results)
 
     _leverage(outliers, results, residuals, name, influence)
     return figure
+
+
+def _agreement(ax: Axes, results: Answers) -> None:
+    fitted = results.fittedvalues.to_numpy()
+    observed = fitted + results.resid.to_numpy()
+    scatter(ax, fitted, observed, INK)
+    if results.family.is_discrete:
+        trend(ax, fitted, observed, "o-")
+    diagonal(ax, fitted[0])
+    annotate(ax, "Observed against fitted", "fitted", results.response_name)
 
 
 def _leverage(
     outliers: Axes, results: Answers, residuals: Array, name: str, influence: Any = None
 ) -> None:
     influence, index = influence or results.get_influence(), results.fittedvalues.index
-    leverage = influence.hat_matrix_diag
-    scatter(outliers, leverage, residuals, INK)
-    zero_line(outliers)
+    leverage, title = influence.hat_matrix_diag, "Leverage, with the largest Cook's distances"
+    about_zero(outliers, leverage, residuals, title, "leverage", name)
     rows = np.argsort(-influence.cooks_distance[0])[:NAMED_ROWS]
     name_points(outliers, leverage[rows], residuals[rows], index[rows])
-    annotate(outliers, "Leverage, with the largest Cook's distances", "leverage", name)
 
 
 def plot_outliers(table: pd.DataFrame, ax: Any) -> Figure:
@@ -181,9 +170,8 @@ def plot_outliers(table: pd.DataFrame, ax: Any) -> Figure:
         line(1, color=GREY, linewidth=0.6, linestyle="--")
     found = table[table["reason"] != ""]
     ax.plot(found["T2"], found["Q"], "o", color=ACCENT, markersize=4)
-    named = found.iloc[
-        np.argsort(-(found[["residual", "T2", "Q"]].abs() / [3, 1, 1]).max(axis=1).to_numpy())[:8]
-    ]
+    excess = (found[["residual", "T2", "Q"]].abs() / [3, 1, 1]).max(axis=1)
+    named = found.iloc[np.argsort(-excess.to_numpy())[:8]]
     name_points(ax, named["T2"], named["Q"], named.index)
     annotate(ax, "Outliers, by curve or residual", "T², over its limit", "Q, over its limit")
     return figure
@@ -208,15 +196,6 @@ def _shared(ax: Axes, rows: pd.DataFrame, rho: float | None) -> None:
     """Each residual against the mean of the others in its group. A slope is a shared error."""
     groups = rows.groupby("group")["residual"]
     others = (groups.transform("sum") - rows["residual"]) / (groups.transform("size") - 1)
-    paired = np.isfinite(others)
-    scatter(ax, others[paired], rows["residual"][paired], INK)
-    zero_line(ax)
-    correlation = others[paired].corr(rows["residual"][paired]) if paired.sum() > 2 else np.nan
-    title = f"Residuals within groups, r = {correlation:.2f}"
-    annotate(ax, title, "mean of the group's other residuals", "residual")
-
-
-def _binned(x: Array, y: Array) -> tuple[list[float], list[float]]:
-    """The means of both in a few bins of `x` with equal counts."""
-    bins = np.array_split(np.argsort(x), int(np.clip(len(x) // 25, 2, 20)))
-    return [x[rows].mean() for rows in bins], [y[rows].mean() for rows in bins]
+    others, own = others[np.isfinite(others)], rows["residual"][np.isfinite(others)]
+    title = f"Residuals within groups, r = {others.corr(own) if len(own) > 2 else np.nan:.2f}"
+    about_zero(ax, others, own, title, "mean of the group's other residuals", "residual")

@@ -16,7 +16,6 @@ from semifunc.errors import checks_keywords
 from semifunc.results.numbers import Numbers
 from semifunc.solver.criteria import Criterion
 
-_TEST_COLUMNS = ["edf", "statistic", "pvalue", "df"]
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
     "upsilon phi chi psi omega"
@@ -148,67 +147,42 @@ def _header(results: Numbers) -> Table:
         "AIC": f"{results.aic:.1f}",
     }
     rows = [[f"{a}:", b, f"{c}:", d] for (a, b), (c, d) in zip(left.items(), right.items())]
-    shapes = [
-        cell for name, value in results.shape.items() for cell in (f"{name}:", show_number(value))
-    ]
+    shape = results._fit.shape_values().items()
+    shapes = [cell for name, value in shape for cell in (f"{name}:", show_number(value))]
     rows += [[*shapes[start : start + 4], "", ""][:4] for start in range(0, len(shapes), 4)]
     return Table([], rows, "lllr")
 
 
 def _parametric(results: Numbers, alpha: float) -> Table:
-    letter, params, errors = "t" if results.use_t else "z", results.params, results.bse
-    limits = results.conf_int(alpha).to_numpy()
-    columns = zip(params.index, params, errors, params / errors, results.pvalues, limits)
+    params, limits = results.params, results.conf_int(alpha).to_numpy()
+    letter, ends = "t" if results.use_t else "z", [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    headers = ["Parametric", "coef", "std err", letter, f"P>|{letter}|", *ends]
+    columns = [params, results.bse, results.tvalues, results.pvalues, *limits.T]
+    if ratio := results.family.ratio_name:
+        headers += [ratio, *ends]
+        columns += list(np.exp(np.minimum([params, *limits.T], 700)))
     rows = [
-        [
-            name,
-            show_number(value),
-            show_number(error),
-            show_number(ratio),
-            _probability(p),
-            *map(show_number, ends),
-        ]
-        for name, value, error, ratio, p, ends in columns
+        [name, *map(show_number, row[:3]), _probability(row[3]), *map(show_number, row[4:])]
+        for name, *row in zip(params.index, *columns)
     ]
-    headers = [
-        "Parametric",
-        "coef",
-        "std err",
-        letter,
-        f"P>|{letter}|",
-        f"[{alpha / 2:g}",
-        f"{1 - alpha / 2:g}]",
-    ]
-    if results.family.diagnostics == "survival":
-        headers += ["HR", *headers[-2:]]
-        for row, ratios in zip(rows, np.exp(np.column_stack([params, limits]).clip(max=700))):
-            row += map(show_number, ratios)
     return Table(headers, rows, "l" + "r" * (len(headers) - 1))
 
 
 def _terms(results: Numbers) -> Table:
-    rows, lam, tests = [], results.lam, results.term_tests()
-    is_f = results.use_t or "df" not in tests  # files of version 1 hold F alone
-    for label, edf, statistic, pvalue, df in tests.reindex(columns=_TEST_COLUMNS).itertuples():
+    rows, tests = [], results._source.tests
+    is_f = results.use_t or tests.shape[1] < 3  # files of version 1 hold F alone, without its df
+    for label, found, (statistic, pvalue, *df) in zip(
+        results._fit.labels, results._fit.estimates, tests
+    ):
         info, grid = results.term_info(label), ""
         if info.grid_size:
             end = info.ranges[0 if info.kind == "surface" else -1, 1]
             span = show_range(info.ranges[0, 0], end, info.axes[0])
             grid = f"{span}, {info.grid_size} points"
-        own = [name for name in lam.index if re.fullmatch(rf"{re.escape(label)}(\[\d+\])?", name)]
-        penalty = ", ".join(f"{lam[name]:.3g}" for name in own) or "-"
-        rows.append(
-            [
-                label,
-                f"{edf:.2f}",
-                *["-" if np.isnan(df) else f"{df:.2f}"] * (not is_f),
-                show_number(statistic),
-                _probability(pvalue),
-                penalty,
-                info.description,
-                grid,
-            ]
-        )
+        shown_df = [] if is_f else ["-" if np.isnan(df[0]) else f"{df[0]:.2f}"]
+        cells = [*shown_df, show_number(statistic), _probability(pvalue)]
+        penalty = ", ".join(f"{lam:.3g}" for lam in found.lam) or "-"
+        rows.append([label, f"{found.edf:.2f}", *cells, penalty, info.description, grid])
     test = ["F"] if is_f else ["df", "Chi2"]
     headers = ["Term", "edf", *test, "p-value", "lam", "Basis", "Grid"]
     return Table(headers, rows, "l" + "r" * (len(headers) - 3) + "ll")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from semifunc.errors import checks_keywords
 from semifunc.results.held_out import HeldOut
@@ -15,14 +14,10 @@ if TYPE_CHECKING:
 
     from semifunc.report.summary import Summary
 
-_NAMES = {
-    "rmse": "RMSEP",
-    "sep": "SEP",
-    "r2": "R-squared",
-    "rpd": "RPD",
-    "auc": "AUC",
-    "log_loss": "Log loss",
-}
+
+def _shown(metric: Any) -> str:
+    special = {"rmse": "RMSEP", "r2": "R-squared", "log_loss": "Log loss"}
+    return special.get(metric) or (metric.upper() if len(metric) == 3 else metric.title())
 
 
 @checks_keywords
@@ -49,32 +44,18 @@ class Validation(HeldOut):
         from semifunc.report.summary import Summary, Table, show_number
 
         count = int(
-            pd.DataFrame(self.predictions)
-            .notna()
-            .all(axis=1)
-            .to_numpy()[pd.DataFrame(self.observed).notna().all(axis=1)]
-            .sum()
+            np.sum(~np.column_stack([self.predictions.isna(), self.observed.isna()]).any(1))
         )
-        rows = [
-            [_NAMES.get(str(name), str(name).title()), show_number(value)]
-            for name, value in self.metrics.items()
-        ]
+        rows = [[_shown(name), show_number(value)] for name, value in self.metrics.items()]
         tables = [Table([], [["Rows", str(count)], *rows], "lr")]
         if (counts := self.confusion) is not None:
-            cells = [
-                [str(label), *map(str, row)] for label, row in zip(counts.index, counts.to_numpy())
-            ]
-            tables.append(
-                Table(
-                    ["Observed, by predicted", *map(str, counts.columns)],
-                    cells,
-                    "l" + "r" * len(counts),
-                )
-            )
+            headers = ["Observed, by predicted", *map(str, counts.columns)]
+            cells = [list(map(str, row)) for row in counts.itertuples()]
+            tables.append(Table(headers, cells, "l" + "r" * len(counts)))
         notes, name = [], self.metrics.index[0]
         if 1 < len(self.fold_metrics) <= 20:
             listed = ", ".join(map(show_number, self.fold_metrics[name]))
-            notes.append(f"{_NAMES.get(name, name.title())} by fold: {listed}.")
+            notes.append(f"{_shown(name)} by fold: {listed}.")
         if left := len(self.observed) - count:
             notes.append(f"Rows without a prediction or a response: {left}.")
         return Summary(self.formula, tables, notes)
@@ -84,26 +65,17 @@ class Validation(HeldOut):
         from semifunc.report import canvas, diagnostics
 
         figure, (ax,) = canvas.panels(1, ax)
+        observed, predictions = self.observed.to_numpy(), self.predictions.to_numpy()
         if (counts := self.confusion) is not None:
             diagnostics.draw_confusion(ax, counts)
-        elif self.observed.ndim > 1:
-            diagnostics.draw_survival_by_risk(
-                ax, self.observed.to_numpy(), self.predictions.to_numpy()
-            )
+        elif self.family.risk_sets:
+            diagnostics.draw_survival_by_risk(ax, observed, predictions)
         else:
-            canvas.scatter(ax, self.observed.to_numpy(), self.predictions.to_numpy(), canvas.INK)
-            middle = float(np.nanmean(self.observed))
-            ax.axline((middle, middle), slope=1, color=canvas.GREY, linewidth=0.6)
-            shown = [
-                f"{_NAMES.get(str(name), name)} {value:.3g}"
-                for name, value in self.metrics[:2].items()
-            ]
-            canvas.annotate(
-                ax,
-                ", ".join(shown),
-                f"reference {self.formula.partition('~')[0].strip()}",
-                "predicted",
-            )
+            canvas.scatter(ax, observed, predictions, canvas.INK)
+            canvas.diagonal(ax, np.nanmean(observed))
+            title = ", ".join(f"{_shown(name)} {v:.3g}" for name, v in self.metrics[:2].items())
+            response = self.formula.partition("~")[0].strip()
+            canvas.annotate(ax, title, f"reference {response}", "predicted")
         return figure
 
     def __repr__(self) -> str:

@@ -48,8 +48,7 @@ class Answers(ByRow):
         return pd.DataFrame(self._source.linearity, self._fit.labels, columns).dropna()
 
     def nested_test(self, restricted: Answers) -> pd.Series:
-        """Whether this fit has anything that `restricted` lacks, which is a smaller fit of its
-        rows.
+        """Whether this fit has anything that `restricted`, a smaller fit of its rows, lacks.
 
         Returns the p-value of each added part, and that of all together as `pvalue`.
         """
@@ -74,8 +73,8 @@ class Answers(ByRow):
     def _hazard_trends(self) -> tuple[pd.DataFrame, Array, Array]:
         parts = self.predict_terms()
         parts = parts.loc[:, ~np.array([str(name).startswith("offset(") for name in parts])]
-        return survival.hazard_trends(self._rows.response, self._rows.predictor, parts)
+        return survival.hazard_trends(self._rows.risk_sets, self._rows.predictor, parts)
 
     def _need_cox(self) -> None:
-        if self.family.diagnostics != "survival":
+        if self.family.risk_sets is None:
             raise SemifuncError("This needs Cox's model, whose response is Surv(time, event).")

@@ -15,7 +15,7 @@ from semifunc.results import prediction
 from semifunc.results.model import FittedModel
 from semifunc.results.numbers import Numbers
 from semifunc.results.prediction import ClassPrediction, Prediction
-from semifunc.results.training import Influence, input_values
+from semifunc.results.training import Influence
 from semifunc.state import Array
 from semifunc.terms import options
 from semifunc.terms.base import show_points
@@ -40,8 +40,7 @@ class ByRow(Numbers):
             return prediction.as_table(fit, prediction.means, outputs, new)
         if random:
             return self.fittedvalues
-        compute = partial(prediction.under, fit, prediction.means)
-        means = self._rows.compute(compute, len(outputs or [0]))
+        means = self._rows.compute(partial(prediction.under, fit, prediction.means))
         return self._by_row(means if outputs else means[:, 0])
 
     def predict_terms(self, new: Any = None) -> pd.DataFrame:
@@ -62,12 +61,12 @@ class ByRow(Numbers):
             kind, compute, width = ClassPrediction, prediction.chances_and_errors, 2 * len(outputs)
         if new is None:
             rows = self._rows
-            own = (
-                rows.precision_weights
-                if weights is None
-                else prediction.observation_weights(weights, pd.DataFrame(index=rows.index))
+            own, values = (
+                rows.precision_weights,
+                rows.compute(partial(prediction.under, fit, compute)),
             )
-            values = rows.compute(partial(prediction.under, fit, compute), width)
+            if weights is not None:
+                own = prediction.observation_weights(weights, pd.DataFrame(index=rows.index))
             return kind(fit, values, rows.index, own)
         if is_dask(new):
             raise SemifuncError("get_prediction() needs a table in memory. Use map_partitions.")
@@ -87,14 +86,13 @@ class ByRow(Numbers):
         if new is None:
             return self._table(prediction.training_novelties, labels, None)
         curves_alone = replace(design, reader=replace(design.reader, scalars={}), effects=[])
-        return prediction.as_table(
-            replace(self._fit, design=curves_alone), prediction.novelties, labels, new
-        )
+        fit = replace(self._fit, design=curves_alone)
+        return prediction.as_table(fit, prediction.novelties, labels, new)
 
     def _table(self, compute: prediction.PerBlock, columns: list[str], new: Any) -> pd.DataFrame:
         if new is not None:
             return prediction.as_table(self._fit, compute, columns, new)
-        return pd.DataFrame(self._rows.compute(compute, len(columns)), self._rows.index, columns)
+        return pd.DataFrame(self._rows.compute(compute), self._rows.index, columns)
 
     # The training rows
 
@@ -135,11 +133,9 @@ class ByRow(Numbers):
                 f"Partial residuals need a smooth of scalars, and not {term.label}."
             )
         keys = term.inputs if effect.by is None else [*term.inputs, effect.by]
-        values = rows.compute(partial(input_values, keys), len(keys))
+        values = rows.inputs(keys)
         factors = np.ones(len(values)) * effect.multiplier(dict(zip(keys, values.T)))
-        shown = {
-            name: show_points(v, axis) for name, v, axis in zip(info.arguments, values.T, info.axes)
-        }
+        shown = dict(zip(info.arguments, map(show_points, values.T, info.axes)))
         total = self.predict_terms()[effect.label].to_numpy() + rows.working(effect.predictor)[0]
         shown["partial"] = total / np.where(factors == 0, np.nan, factors)
         return pd.DataFrame(shown, rows.index)[factors != 0]

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from semifunc.errors import SemifuncError
-from semifunc.linalg import Banded, dense, row_squares, transpose_times
+from semifunc.linalg import row_squares
+from semifunc.pieces import Banded, dense, transpose_times
 from semifunc.results.model import FittedModel
 from semifunc.state import Array
 from semifunc.terms import options
@@ -37,19 +38,22 @@ def component(
     lacks_free = effect.term.takes == "curve" and fit.unidentified[effect.free][deriv:].any()
     if lacks_free or fit.unidentified[effect.penalised].any():
         errors = np.full(len(errors), np.inf)
-    values = {
-        "estimate": estimate,
-        "se": errors,
-        "lower": estimate - critical * errors,
-        "upper": estimate + critical * errors,
-    }
+    values = band(estimate, errors, critical)
     arguments = {name + "_" * (name in values): each for name, each in own.arguments.items()}
     columns = arguments | values
-    if all(
-        getattr(each, "dtype", None) is np.dtype(float) for each in arguments.values()
-    ):  # far quicker
+    if all(getattr(v, "dtype", None) is np.dtype(float) for v in arguments.values()):  # far quicker
         return pd.DataFrame(np.array(list(columns.values())).T, columns=list(columns), copy=False)
     return pd.DataFrame(columns)
+
+
+def band(estimate: Array, errors: Array, critical: float) -> dict[str, Array]:
+    reach = critical * errors
+    return {
+        "estimate": estimate,
+        "se": errors,
+        "lower": estimate - reach,
+        "upper": estimate + reach,
+    }
 
 
 def point_coefficients(fit: FittedModel, label: str) -> pd.Series:
@@ -78,16 +82,12 @@ class Spread:
         design, covariance, found = fit.design, fit.uncertainty.covariance, fit.estimates[number]
         effect, rest = design.effects[number], own.omitted * found.prior_variance
         assert covariance.rougher is not None
-        if (
-            isinstance(own.columns, Banded)
-            and covariance.levels is not None
-            and number == design.eliminated
-        ):
+        if number == design.eliminated and isinstance(own.columns, Banded):
+            assert covariance.levels is not None
+            estimate = own.columns @ fit.coefficients[effect.columns]
             factors = own.columns @ covariance.whole_root()[effect.columns]
             rest = rest + own.columns.quadratic_form(covariance.levels)
-            return cls(
-                own.columns @ fit.coefficients[effect.columns], factors, factors[:, :0], rest
-            )
+            return cls(estimate, factors, factors[:, :0], rest)
         columns, place = dense(own.columns) - found.shift * own.is_contribution, effect.columns
         if own.is_contribution and number % len(design.ordered[0]) == design.intercept_owner:
             whole = np.tile(fit.parametric_maps[effect.predictor, 0], (len(columns), 1))
@@ -111,9 +111,7 @@ class Spread:
         factors = np.hstack([self.factors, self.rougher])[kept] / errors[kept, None]
         rest = np.sqrt(self.rest[kept]) / errors[kept]
         vectors, singular, _ = np.linalg.svd(factors, full_matrices=False)
-        vectors *= np.sign(
-            np.cos(np.arange(len(vectors)) / 7) @ vectors
-        )  # the same draws each time
+        vectors *= np.sign(np.cos(np.arange(len(vectors)) / 7) @ vectors)  # for the same draws
         root = (vectors * singular)[:, singular > 1e-3 * singular[0]].T.astype(np.float32)
         random, largest = np.random.default_rng(0), []
         for _ in range(BAND_DRAWS // 1000):

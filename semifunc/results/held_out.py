@@ -58,11 +58,7 @@ class HeldOut:
 def responses(fit: FittedModel, new: Any) -> Array:
     """The response of each row of `new` as the family sees it, and NaN where it is missing."""
     reader, frame = fit.design.reader, as_frame(new)
-    own = {
-        key: reader.scalars[key]
-        for key in (RESPONSE, SECOND_RESPONSE, STRATA)
-        if key in reader.scalars
-    }
+    own = {k: v for k, v in reader.scalars.items() if k in (RESPONSE, SECOND_RESPONSE, STRATA)}
     alone = type(reader)(own, {})
     rows = alone.evaluate(alone.screen(frame))
     if not len(rows):
@@ -72,7 +68,7 @@ def responses(fit: FittedModel, new: Any) -> Array:
 
 def predicted(results: Any, new: Any) -> tuple[Array, Array | None]:
     """The means, and the limits for new responses if the family has them."""
-    if results.family.diagnostics != "mean" or results.family.is_discrete:
+    if results.family.is_discrete or not results.family.models_mean:
         return results.predict(as_frame(new)).to_numpy(), None
     prediction = results.get_prediction(new)
     return prediction.predicted_mean, prediction.conf_int(obs=True)
@@ -84,9 +80,9 @@ def measure(family: Family, response: Array, mean: Array, limits: Array | None) 
     if not known.any():
         raise SemifuncError("No row has both a response and a prediction.")
     found = family.measures(response[known], mean[known])
-    if limits is not None and "rpd" in found:
+    if limits is not None:
         found["coverage"] = np.mean(
-            (limits[known, 0] <= response[known]) & (response[known] <= limits[known, 1])
+            ((limits[:, 0] <= response) & (response <= limits[:, 1]))[known]
         )
     return pd.Series(found, dtype=float, name="metrics")
 
@@ -94,10 +90,9 @@ def measure(family: Family, response: Array, mean: Array, limits: Array | None) 
 def labelled(family: Family, response: Array, mean: Array, index: pd.Index) -> tuple[Any, Any]:
     """The predictions and the observed values, as users see them."""
     if family.outputs is not None:
-        labels = pd.Categorical.from_codes(
-            np.nan_to_num(response, nan=-1).astype(int), family.outputs
-        )
+        codes = np.nan_to_num(response, nan=-1).astype(int)
+        labels = pd.Categorical.from_codes(codes, family.outputs)
         return pd.DataFrame(mean, index, family.outputs), pd.Series(labels, index)
-    if response.ndim > 1:
-        return pd.Series(mean, index), pd.DataFrame(response[:, :2], index, ["time", "event"])
+    if names := family.response_columns:
+        return pd.Series(mean, index), pd.DataFrame(response[:, : len(names)], index, names)
     return pd.Series(mean, index), pd.Series(response, index)

@@ -44,7 +44,7 @@ def _wald(results: Numbers, names: list[str]) -> list[float]:
     correlation = results.cov_params().loc[errors.index, errors.index] / np.outer(errors, errors)
     ratios, rank = results.params[errors.index] / errors, np.linalg.matrix_rank(correlation)
     statistic = ratios @ np.linalg.pinv(correlation, hermitian=True) @ ratios / rank
-    df = pd.Series(results._parametric_df, results.params.index)[errors.index].mean()
+    df = pd.Series(results._parametric.df, results.params.index)[errors.index].mean()
     if results._fit.uncertainty.parameter_df is not None:  # as in Hotelling's T²
         behind = max(df, rank)
         df, statistic = behind - rank + 1, statistic * (behind - rank + 1) / behind
@@ -66,10 +66,8 @@ def nested_test(larger: Any, smaller: Any) -> pd.Series:
     A difference of deviances would be too large by whatever the smoothing had chosen to gain.
     """
     fits = larger, smaller
-    if (
-        not isinstance(smaller, Numbers)
-        or len({(f.nobs, f.response_name, f.family_name) for f in fits}) > 1
-    ):
+    is_fit = isinstance(smaller, Numbers)
+    if not is_fit or len({(fit.nobs, fit.response_name, fit.family_name) for fit in fits}) > 1:
         raise SemifuncError("Nested fits need the same rows, response and family.")
     for label in larger.edf.index.intersection(smaller.edf.index):
         terms = (fit._fit.design.effects[fit._fit.effect_number(label)].term for fit in fits)
@@ -86,19 +84,16 @@ def nested_test(larger: Any, smaller: Any) -> pd.Series:
         info = larger.term_info(label)
         if info.kind == "smooth" and set(info.arguments) <= set(linear):
             smoothed[label] = info.arguments
-    left = set(linear).difference(*smoothed.values()) | set(smaller.edf.index) - set(
-        larger.edf.index
-    )
-    if left:
+    left = set(linear).difference(*smoothed.values())
+    if left := left | set(smaller.edf.index.difference(larger.edf.index)):
         raise SemifuncError(
             f"The fits are not nested: only the restricted one has {min(left)}. To test whether it "
             "differs between two groups, keep it, and add it again with by= a column of 0 and 1."
         )
-    tests = {
-        label: larger.linearity_tests() if label in smoothed else larger.term_tests()
-        for label in added
-    }
-    parts = {label: table["pvalue"].get(label, np.nan) for label, table in tests.items()}
+    parts = {}
+    for label in added:
+        tests = larger.linearity_tests() if label in smoothed else larger.term_tests()
+        parts[label] = tests["pvalue"].get(label, np.nan)
     if names := [name for label in own if label not in shared for name in own[label]]:
         parts["parametric"] = _wald(larger, names)[1]
     found = pd.Series(parts, dtype=float).dropna()

@@ -13,14 +13,15 @@ from scipy import special
 
 from semifunc.errors import SemifuncError, suggest
 from semifunc.families.base import Family
-from semifunc.fitting.estimate import Estimate, is_constant
+from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.notes import collect_notes
 from semifunc.fitting.passes import LinearPredictor, RowVariance, Sums
 from semifunc.formula.reader import Block
-from semifunc.linalg import Piece
+from semifunc.pieces import Piece
 from semifunc.results.uncertainty import Uncertainty, find_uncertainty
 from semifunc.state import Array, stored
-from semifunc.terms.design import Design
+from semifunc.terms.base import Term
+from semifunc.terms.design import Design, Effect
 from semifunc.terms.random import Population
 
 
@@ -66,43 +67,35 @@ class FittedModel:
         cls, formula: str, algorithm: str, estimate: Estimate
     ) -> tuple[FittedModel, Array | None]:
         """The model, and each row's linear predictor if the table is in memory."""
-        model, design, family = estimate.model, estimate.design, estimate.family
-        rows, position, error = model.rows, estimate.smoothing.position, estimate.error_block
-        own = {
-            n: e.term.fitted(position[b.parameters], estimate.solution.edf[e.columns].sum())
-            for n, e in enumerate(design.effects)
-            for b in estimate.blocks_of(n)[:1]
-        }
-        changed = {n: term for n, term in own.items() if term is not design.effects[n].term}
+        model, family, rows = estimate.model, estimate.family, estimate.model.rows
+        position, error = estimate.smoothing.position, estimate.error_block
+        changed = _changed_terms(estimate)
         score = partial(_pearson, estimate.predictor, family, rows.in_memory and not changed)
-        sums = rows.over(design, score, columns=False)
-        estimates = [_estimate_of(estimate, number) for number in range(len(design.effects))]
-        edf, pearson = estimate.edf, sums["pearson"]
+        sums = rows.over(estimate.design, score, columns=False)
+        edf, pearson, error_parameters = estimate.edf, sums["pearson"], 0
         if error is not None:  # its columns stay in the residuals
             edf -= estimate.solution.edf[error.columns].sum()
             pearson += estimate.problem.level_cost(position, estimate.coefficients)[0]
+            error_parameters = int(estimate.smoothing.searched[error.parameters].sum())
         df = rows.count - edf
         if model.groups is not None:  # a group's shared error is fitted once for all its rows
-            df -= (model.design_effect("") / model.unequal_weights - 1) * edf
+            df -= (model.design_effect() / model.unequal_weights - 1) * edf
             df = max(df, (rows.count - edf) / 10)
         given = family.working_scale(pearson, df)
         scale = given or pearson / max(df, 1e-8)
-        for number in set(range(len(estimates))) - set(estimate.owners):
-            estimates[number].prior_variance /= max(scale, 1e-300)  # theirs is in absolute units
         fitted = cls(
             formula,
             model.criterion.name,
             algorithm,
             family,
-            design.with_effect_terms(changed),
+            estimate.design.with_effect_terms(changed),
             estimate.coefficients,
-            estimates,
+            [_estimate_of(estimate, effect, scale) for effect in estimate.design.effects],
             _unidentified(estimate),
             collect_notes(estimate) + family.notes(pearson, df),
             int(rows.count),
             model.training.survey.dropped.total(),
-            edf
-            + (0 if error is None else int(estimate.smoothing.searched[error.parameters].sum())),
+            edf + error_parameters,
             scale,
             bool(given is not None and given == (family.scale or 1.0)),
             estimate.converged,
@@ -122,25 +115,32 @@ class FittedModel:
             self.pending_uncertainty = self.pending_uncertainty()
         return self.pending_uncertainty
 
+    def predictor(self, block: Block) -> Array:
+        return self.design.predictor(block, self.coefficients)
+
+    def shape_values(self) -> dict[str, float]:
+        owners: list[Any] = [self.family, *(effect.term for effect in self.design.effects)]
+        return {name: value for owner in owners for name, value in owner.shape_values().items()}
+
     def for_saving(self) -> FittedModel:
         return replace(self, pending_uncertainty=self.uncertainty)
 
     @cached_property
     def error_inflation(self) -> float:
-        """The variance of a least-squares model's whole error, over that of its
-        independent part."""
+        """The variance of a least-squares model's whole error, over its independent part's."""
         serial = zip(self.design.effects, self.estimates) if self.family.is_least_squares else ()
-        return 1 + sum(own.prior_variance for effect, own in serial if effect.term.takes == "time")
+        return 1 + sum(own.prior_variance for effect, own in serial if effect.term.is_error)
 
     @cached_property
     def population(self) -> FittedModel:
         """The model for a row of no known subject or time."""
         terms = {n: effect.term for n, effect in enumerate(self.design.effects)}
         absent: dict[int, Any] = {n: Population(term=t) for n, t in terms.items() if t.is_random}
-        design = self.design.with_effect_terms(absent)
-        return replace(
-            self, design=design, pending_uncertainty=partial(getattr, self, "uncertainty")
+        design, shared = (
+            self.design.with_effect_terms(absent),
+            partial(getattr, self, "uncertainty"),
         )
+        return replace(self, design=design, pending_uncertainty=shared)
 
     @cached_property
     def row_variance(self) -> RowVariance:
@@ -185,22 +185,34 @@ def _pearson(
     return Sums(pearson=float(total), predictor=[predictor] * keep)
 
 
-def _estimate_of(estimate: Estimate, number: int) -> EffectEstimate:
-    model, effect = estimate.model, estimate.design.effects[number]
-    spec, term, sums = model.spec_of(number), effect.term, estimate.compressed.column_sums
+def _changed_terms(estimate: Estimate) -> dict[int, Term]:
+    """By their effects' numbers, those that predict differently once their penalty is known."""
+    changed = {}
+    for number, effect in enumerate(estimate.design.effects):
+        for block in estimate.blocks_of(effect)[:1]:
+            edf = estimate.solution.edf[effect.columns].sum()
+            term = effect.term.fitted(estimate.smoothing.position[block.parameters], edf)
+            if term is not effect.term:
+                changed[number] = term
+    return changed
+
+
+def _estimate_of(estimate: Estimate, effect: Effect, scale: float) -> EffectEstimate:
+    model, term, sums = estimate.model, effect.term, estimate.compressed.column_sums
     shift = getattr(term, "shift", np.zeros(term.n_free + term.size))
     if term.centred and effect.intercept is not None:
         ordinary = estimate.design.parametric_columns(effect.predictor)
         shift = sums[effect.columns] / (effect.intercept @ sums[ordinary])
-    lam, prior_variance, edf = [], 1.0, float(estimate.solution.edf[effect.columns].sum())
-    for block in estimate.blocks_of(number):
+    lam, edf = [], float(estimate.solution.edf[effect.columns].sum())
+    prior_variance = 1 / max(scale, 1e-300)  # without a penalty, the omitted is in absolute units
+    for block in estimate.blocks_of(effect):
         if block.columns == effect.penalised:
             penalties = np.exp(estimate.smoothing.position[block.parameters])
-            prior_variance = model.design_effect(spec.label) / penalties[0]
+            prior_variance = model.design_effect(term.label) / penalties[0]
             if block.penalty.is_error:
                 edf = float(estimate.smoothing.searched[block.parameters].sum())
             else:
-                chosen = spec.get("lam", penalties / model.rows.count)
+                chosen = model.spec_of(effect).get("lam", penalties / model.rows.count)
                 lam = np.broadcast_to(chosen, len(penalties)).tolist()
     return EffectEstimate(edf, lam, prior_variance, shift)
 
@@ -208,12 +220,12 @@ def _estimate_of(estimate: Estimate, number: int) -> EffectEstimate:
 def _unidentified(estimate: Estimate) -> Array:
     design = estimate.design
     unidentified, count = np.zeros(design.dense_width, bool), len(design.parametric.names)
-    for column, involved in estimate.aliases.items():
+    for column, involved in estimate.problem.aliases.items():
         # Intercepts stay as they are when a term's column gives way to them.
         spared = np.zeros(design.stride, bool)
         spared[:count] = design.is_intercept & (column % design.stride >= count)
         spared[0] |= design.parametric.has_intercept
         unidentified[involved[~spared[involved % design.stride]]] = unidentified[column] = True
     for effect in design.effects:
-        unidentified[effect.columns] |= is_constant(design, effect, estimate.problem.gram)
+        unidentified[effect.columns] |= design.is_constant(effect, estimate.problem.gram)
     return unidentified

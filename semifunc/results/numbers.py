@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,14 @@ from semifunc.results.uncertainty import INFINITE_DF
 from semifunc.state import Array
 from semifunc.terms.base import TermInfo
 from semifunc.terms.specs import parse_formula
+
+
+class _Parameters(NamedTuple):
+    values: Array
+    covariance: Array
+    errors: Array
+    df: Any
+    """One for all, or under a sandwich one for each."""
 
 
 @checks_keywords
@@ -75,10 +83,7 @@ class Numbers:
     @property
     def shape(self) -> pd.Series:
         """The family's estimated shape parameters, and the `rho` of `ar1()`."""
-        values = self._fit.family.shape_values()
-        for effect in self._fit.design.effects:
-            values |= getattr(effect.term, "shape_values", dict)()
-        return pd.Series(values, dtype=float, name="shape")
+        return pd.Series(self._fit.shape_values(), dtype=float, name="shape")
 
     @property
     def edf(self) -> pd.Series:
@@ -153,69 +158,70 @@ class Numbers:
     # The parametric terms
 
     @cached_property
-    def _parametric(self) -> tuple[list[str], Array, Array]:
-        """Their names, the map to them from the dense coefficients, and which are
-        not identified."""
-        fit, design = self._fit, self._fit.design
-        lacks_level = design.parametric.has_intercept and not fit.family.has_intercept
-        hidden = int(design.intercept_owner is not None or lacks_level)
-        names = [
-            n + suffix for suffix in design.predictors for n in design.parametric.names[hidden:]
-        ]
-        columns = map(design.parametric_columns, range(len(design.predictors)))
-        unknown = np.concatenate([fit.unidentified[own][hidden:] for own in columns])
-        return names, np.concatenate(fit.parametric_maps[:, hidden:]), unknown
+    def _parametric(self) -> _Parameters:
+        fit, design, uncertainty = self._fit, self._fit.design, self._fit.uncertainty
+        names, maps, count = self._parameter_names, fit.parametric_maps, len(design.predictors)
+        shown = slice(maps.shape[1] - len(names) // count, None)
+        factors = np.concatenate(maps[:, shown]) @ uncertainty.covariance.root
+        unknown = [fit.unidentified[design.parametric_columns(k)][shown] for k in range(count)]
+        factors[np.concatenate(unknown)] = np.nan
+        covariance, each = fit.scale * factors @ factors.T, uncertainty.parameter_df
+        df = uncertainty.df if each is None else each.reshape(count, -1)[:, shown].ravel()
+        return _Parameters(self.params.to_numpy(), covariance, np.sqrt(covariance.diagonal()), df)
 
-    @property
-    def _parametric_df(self) -> Any:
-        own, count = self._fit.uncertainty.parameter_df, len(self._fit.design.predictors)
-        if own is None:
-            return self._fit.uncertainty.df
-        each = own.reshape(count, -1)
-        return each[:, each.shape[1] - len(self._parametric[0]) // count :].ravel()
+    @cached_property
+    def _parameter_names(self) -> pd.Index:
+        """Without an intercept that a smooth reports, or that the family leaves open."""
+        design = self._fit.design
+        lacks_level = design.parametric.has_intercept and not self._fit.family.has_intercept
+        names = design.parametric.names[design.intercept_owner is not None or lacks_level :]
+        return pd.Index([name + suffix for suffix in design.predictors for name in names])
+
+    def _by_parameter(self, values: Array) -> pd.Series:
+        return pd.Series(values, self._parameter_names.copy(), copy=True)
 
     @property
     def params(self) -> pd.Series:
         """The parametric coefficients."""
-        names, mapping, _ = self._parametric
-        return pd.Series(mapping @ self._fit.coefficients[: mapping.shape[1]], names)
+        values = self._fit.parametric_maps @ self._fit.coefficients[: self._fit.design.dense_width]
+        hidden = values.shape[1] - len(self._parameter_names) // len(values)
+        return self._by_parameter(values[:, hidden:].ravel())
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of `params`; NaN for those that are not identified."""
-        names, mapping, unknown = self._parametric
-        factors = mapping @ self._fit.uncertainty.covariance.root
-        factors[unknown] = np.nan
-        return pd.DataFrame(self._fit.scale * factors @ factors.T, names, names)
+        names = self._parameter_names
+        return pd.DataFrame(self._parametric.covariance, names.copy(), names.copy(), copy=True)
 
     @property
     def bse(self) -> pd.Series:
         """The standard errors of `params`."""
-        covariance = self.cov_params()
-        return pd.Series(np.sqrt(np.diag(covariance)), covariance.index)
+        return self._by_parameter(self._parametric.errors)
 
     @property
     def tvalues(self) -> pd.Series:
         """`params / bse`."""
-        return self.params / self.bse
+        with np.errstate(all="ignore"):
+            return self._by_parameter(self._parametric.values / self._parametric.errors)
 
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values: from t if the scale is estimated, else from the normal."""
-        return 2 * special.stdtr(self._parametric_df, -self.tvalues.abs())
+        ratios = np.abs(self.tvalues.to_numpy())
+        return self._by_parameter(2 * special.stdtr(self._parametric.df, -ratios))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for `params`, in the columns 0 and 1."""
-        params, reach = self.params, self._fit.critical_value(alpha, self._parametric_df) * self.bse
-        return pd.DataFrame({0: params - reach, 1: params + reach})
+        values, _, errors, df = self._parametric
+        reach = np.outer(self._fit.critical_value(alpha, df) * errors, [-1, 1])
+        return pd.DataFrame(values[:, None] + reach, self._parameter_names.copy())
 
     def t_test(self, r_matrix: Any) -> Any:
         """Test linear hypotheses on `params`, such as `"a = b"`, a matrix `R` or `(R, q)`.
 
         Returns statsmodels' `ContrastResults`.
         """
-        return t_test(
-            r_matrix, self.params, self.cov_params(), self._parametric_df if self.use_t else None
-        )
+        df = self._parametric.df if self.use_t else None
+        return t_test(r_matrix, self.params, self.cov_params(), df)
 
     # The other terms
 
@@ -271,8 +277,7 @@ class Numbers:
         return pd.Series(self._source.concurvity.copy(), self._fit.labels, float, "concurvity")
 
     def variance_components(self) -> pd.DataFrame:
-        """For each `re()`, by label: the standard deviation `sd`, and its 95%
-        `lower` and `upper`."""
+        """For each `re()`, by label: the standard deviation `sd`, its 95% `lower` and `upper`."""
         fit, ratios = self._fit, self._source.variance_ratios
         rows = {
             effect.label: np.sqrt(fit.scale * own.prior_variance)

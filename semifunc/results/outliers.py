@@ -23,15 +23,14 @@ def _departures(fit: FittedModel, block: Block) -> Array:
 
 
 def outlier_table(rows: TrainingRows, residuals: pd.Series) -> pd.DataFrame:
-    """For every row. `T2` and `Q` are multiples of their limits, for the curve that is furthest
-    out.
+    """For every row. `T2` and `Q` are multiples of their limits, for the curve furthest out.
 
     The limits take the logs for normal, and grow with the number of rows as Bonferroni's do.
     """
     limit, count = max(-special.ndtri(0.05 / len(residuals)), 3.0), len(rows.fit.design.treatments)
     table = pd.DataFrame({"residual": residuals, "T2": np.nan, "Q": np.nan})
     if count:
-        logs = np.log(np.maximum(rows.compute(_departures, 2 * count), 1e-6))
+        logs = np.log(np.maximum(rows.compute(_departures), 1e-6))
         limits = [np.median(own) + limit * max(robust_spread(own), 0.2) for own in logs.T]
         table[["T2", "Q"]] = np.exp(logs - limits).reshape(len(logs), count, 2).max(axis=1)
     beyond = table.abs().to_numpy() > [limit, 1, 1]

@@ -15,32 +15,31 @@ from semifunc.data.numbers import to_floats
 from semifunc.errors import SemifuncError, checks_keywords, warn
 from semifunc.fitting.passes import treated_blocks
 from semifunc.formula.reader import COUNT, Block, Rows
-from semifunc.linalg import Banded
+from semifunc.pieces import Banded
 from semifunc.results.model import FittedModel
 from semifunc.results.uncertainty import filling_variance
 from semifunc.state import Array
 
 PerBlock = Callable[[FittedModel, Block], Array]
+_MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 
 
-def over_rows(fit: FittedModel, compute: PerBlock, width: int, rows: Rows) -> Array:
-    """`compute` for the complete rows, as a matrix."""
-    parts = [
-        compute(fit, block).reshape(block[COUNT], width)
-        for block in treated_blocks(fit.design, rows)
-    ]
-    return parts[0] if len(parts) == 1 else np.concatenate([np.zeros((0, width)), *parts])
+def over_rows(fit: FittedModel, compute: PerBlock, rows: Rows) -> Array:
+    """`compute` for the complete rows, of which there are some, as a matrix."""
+    blocks = treated_blocks(fit.design, rows)
+    parts = [compute(fit, block).reshape(block[COUNT], -1) for block in blocks]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def over_new(fit: FittedModel, compute: PerBlock, width: int, frame: pd.DataFrame) -> Array:
     """`compute` for every row of the frame, with NaN for the incomplete ones."""
     rows = fit.design.reader.read(frame)
-    if len(rows):
-        terms = (effect.term for effect in fit.design.effects)
-        beyond = dict.fromkeys(line for term in terms for line in term.outside_range(rows.values))
-        if beyond:
-            warn(" ".join([*beyond, "Those predictions are extrapolations."]))
-    return rows.spread(over_rows(fit, compute, width, rows))
+    if not len(rows):
+        return np.full((len(frame), width), np.nan)
+    terms = (effect.term for effect in fit.design.effects)
+    if beyond := dict.fromkeys(line for term in terms for line in term.outside_range(rows.values)):
+        warn(" ".join([*beyond, "Those predictions are extrapolations."]))
+    return rows.spread(over_rows(fit, compute, rows))
 
 
 def as_table(fit: FittedModel, compute: PerBlock, columns: list[str] | None, new: Any) -> Any:
@@ -50,11 +49,10 @@ def as_table(fit: FittedModel, compute: PerBlock, columns: list[str] | None, new
         bare = replace(fit, pending_uncertainty=None)  # type: ignore[arg-type]  # it holds the table
         return new.map_partitions(_Partition(bare, compute, columns), meta=meta)
     frame = as_frame(new)
+    values = over_new(fit, compute, len(columns or [0]), frame)
     if columns is None:
-        return pd.Series(over_new(fit, compute, 1, frame)[:, 0], index=frame.index, copy=False)
-    return pd.DataFrame(
-        over_new(fit, compute, len(columns), frame), index=frame.index, columns=columns
-    )
+        return pd.Series(values[:, 0], index=frame.index, copy=False)
+    return pd.DataFrame(values, frame.index, columns)
 
 
 @dataclass
@@ -76,7 +74,7 @@ def under(fit: FittedModel, compute: PerBlock, _: FittedModel, block: Block) -> 
 
 
 def means(fit: FittedModel, block: Block) -> Array:
-    return fit.family.mean(fit.design.predictor(block, fit.coefficients))
+    return fit.family.mean(fit.predictor(block))
 
 
 def term_labels(fit: FittedModel) -> list[str]:
@@ -99,15 +97,13 @@ def contributions(fit: FittedModel, block: Block) -> Array:
     """Each term's part of its linear predictor, in the order of `term_labels`."""
     design, parts = fit.design, []
     plain = design.parametric.plain_columns(block, block[COUNT])
-    for number, coefficients in enumerate(
-        fit.parametric_maps @ fit.coefficients[: design.dense_width]
-    ):
+    by_predictor = fit.parametric_maps @ fit.coefficients[: design.dense_width]
+    for number, coefficients in enumerate(by_predictor):
         ordinary: dict[str, Array] = {}
         for product in design.parametric.products:
             own = slice(product.start, product.stop)
-            ordinary[product.label] = (
-                ordinary.get(product.label, 0) + plain[:, own] @ coefficients[own]
-            )
+            part = plain[:, own] @ coefficients[own]
+            ordinary[product.label] = ordinary.get(product.label, 0) + part
         terms = [
             effect.value(block, fit.coefficients)
             - found.shift @ fit.coefficients[effect.columns] * effect.multiplier(block)
@@ -123,8 +119,7 @@ def contributions(fit: FittedModel, block: Block) -> Array:
 def row_factors(
     fit: FittedModel, block: Block, predictor: int = 0, rougher_share: float = 0.0
 ) -> Array:
-    """A root of the covariance of the rows' linear predictors, as far as dense
-    columns bear on it."""
+    """A root of the covariance of the rows' linear predictors, but for eliminated levels' own."""
     covariance, pieces = fit.uncertainty.covariance, fit.design.pieces(block)
     root = covariance.whole_root()
     if rougher_share and covariance.rougher is not None:
@@ -146,7 +141,7 @@ def level_variance(fit: FittedModel, block: Block) -> Array | float:
 def chances_and_errors(fit: FittedModel, block: Block) -> Array:
     """Each class's probability, and then their standard errors, by the delta method."""
     family, count, nudge = fit.family, block[COUNT], 1e-5
-    predictor = fit.design.predictor(block, fit.coefficients)
+    predictor = fit.predictor(block)
     chances, factors, rest = family.mean(predictor), 0.0, 0.0
     for number, step in enumerate(nudge * np.eye(family.n_predictors)):
         slopes = (family.mean(predictor + step) - chances) / nudge
@@ -157,20 +152,19 @@ def chances_and_errors(fit: FittedModel, block: Block) -> Array:
     for row, step in zip(root, nudge * np.eye(len(root))):
         slopes = (family.with_shape(family.shape + step).mean(predictor) - chances) / nudge
         factors = factors + slopes[:, :, None] * row
-    return np.hstack(
-        [chances, np.sqrt(np.sum(np.square(factors), axis=2) + rest).reshape(count, -1)]
-    )
+    errors = np.sqrt(np.sum(np.square(factors), axis=2) + rest)
+    return np.hstack([chances, errors.reshape(count, -1)])
 
 
 def unmodelled_variance(
-    fit: FittedModel, block: Block, predictor: int = 0, modelled: Array | float = 0.0
+    fit: FittedModel, block: Block, predictor: int = 0, modelled: Array | None = None
 ) -> Array:
     """What the `modelled` variance lacks: directions without a column, and filled gaps."""
     variances = filling_variance(fit.design, fit.coefficients, block, predictor)
     for effect, found in zip(fit.design.effects, fit.estimates):
         if effect.predictor == predictor:
             unit = found.prior_variance * fit.scale
-            tolerance = np.asarray(1e-4 * modelled / max(unit, 1e-300))
+            tolerance = None if modelled is None else 1e-4 * modelled / max(unit, 1e-100)
             variances += effect.omitted(block, tolerance) * unit
     return variances
 
@@ -178,14 +172,12 @@ def unmodelled_variance(
 def predictor_and_errors(fit: FittedModel, block: Block) -> Array:
     """The linear predictor, its error, and that with what random terms add to a new response."""
     variances = fit.row_variance(fit.design.pieces(block)) * fit.scale
-    variances, noise = (
-        variances + unmodelled_variance(fit, block, 0, variances),
-        np.zeros(block[COUNT]),
-    )
+    variances += unmodelled_variance(fit, block, 0, variances)
+    noise = np.zeros(block[COUNT])
     for effect, found in zip(fit.design.effects, fit.estimates):
         noise += effect.term.noise(block) * effect.multiplier(block) ** 2 * found.prior_variance
     errors = np.sqrt([variances, variances + noise * fit.scale])
-    return np.column_stack([fit.design.predictor(block, fit.coefficients), *errors])
+    return np.column_stack([fit.predictor(block), *errors])
 
 
 def novelty_labels(fit: FittedModel) -> dict[str, str]:
@@ -247,21 +239,9 @@ class Prediction:
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The columns `mean`, `mean_se`, `mean_ci_lower`, ... `obs_ci_upper`."""
-        values = [
-            self.predicted_mean,
-            self.se_mean,
-            self.conf_int(False, alpha),
-            self.conf_int(True, alpha),
-        ]
-        columns = [
-            "mean",
-            "mean_se",
-            "mean_ci_lower",
-            "mean_ci_upper",
-            "obs_ci_lower",
-            "obs_ci_upper",
-        ]
-        return pd.DataFrame(np.column_stack(values), index=self._index, columns=columns)
+        limits = self.conf_int(False, alpha), self.conf_int(True, alpha)
+        values = np.column_stack([self.predicted_mean, self.se_mean, *limits])
+        return pd.DataFrame(values, self._index, [*_MEAN_COLUMNS, "obs_ci_lower", "obs_ci_upper"])
 
 
 @checks_keywords
@@ -281,6 +261,5 @@ class ClassPrediction:
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The columns `mean`, `mean_se`, `mean_ci_lower` and `mean_ci_upper`, each by class."""
         parts = self.predicted_mean, self.se_mean, *np.moveaxis(self.conf_int(alpha), 2, 0)
-        names = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
-        columns = pd.MultiIndex.from_product([names, self._fit.family.outputs or []])
+        columns = pd.MultiIndex.from_product([_MEAN_COLUMNS, self._fit.family.outputs or []])
         return pd.DataFrame(np.hstack(parts), self._index, columns)

@@ -10,16 +10,16 @@ import pandas as pd
 from scipy import special
 
 from semifunc.data.frames import as_frame
-from semifunc.errors import SemifuncError
+from semifunc.data.grid import Grid
+from semifunc.errors import SemifuncError, check_whole
 from semifunc.formula.reader import COUNT, Block
 from semifunc.linalg import row_squares
-from semifunc.results.components import POINTWISE_SHARE, Spread
+from semifunc.results.components import POINTWISE_SHARE, Spread, band
 from semifunc.results.model import FittedModel
 from semifunc.results.prediction import level_variance, over_new, row_factors, unmodelled_variance
 from semifunc.results.uncertainty import filling_variance
 from semifunc.state import Array
-from semifunc.terms import options
-from semifunc.terms.base import read_points
+from semifunc.terms.base import read_points, stacked
 from semifunc.terms.curve_term import LinearCurveTerm
 
 MOST_DRAWN_VALUES = 500_000_000
@@ -28,15 +28,9 @@ MOST_DRAWN_VALUES = 500_000_000
 def _table(
     fit: FittedModel, estimate: Array, errors: Array, alpha: float, index: Any = None
 ) -> pd.DataFrame:
-    reach = fit.critical_value(alpha) * errors
     ratio = np.abs(estimate) / np.maximum(errors, 1e-300)
     pvalue = 2 * special.stdtr(fit.uncertainty.df, -ratio)
-    columns = {
-        "estimate": estimate,
-        "se": errors,
-        "lower": estimate - reach,
-        "upper": estimate + reach,
-    }
+    columns = band(estimate, errors, fit.critical_value(alpha))
     return pd.DataFrame(columns | {"pvalue": pvalue}, index)
 
 
@@ -46,18 +40,15 @@ def _described(number: int, fit: FittedModel, block: Block) -> Array:
     design, count = fit.design, block[COUNT]
     marks, variances = [], []
     for place, (effect, found) in enumerate(zip(design.effects, fit.estimates)):
-        inputs = [block[key].reshape(count, -1) for key in [*effect.term.inputs, effect.by] if key]
-        marks.append(
-            sum(part @ np.sqrt(2.0 + n + np.arange(part.shape[1])) for n, part in enumerate(inputs))
-        )
-        own = effect.term.omitted(block) * effect.multiplier(block) ** 2 * found.prior_variance
+        inputs = stacked(block, [key for key in [*effect.term.inputs, effect.by] if key])
+        marks.append(inputs @ np.sqrt(2.0 + np.arange(inputs.shape[1])))
+        own = effect.omitted(block) * found.prior_variance
         own = own * fit.scale + (level_variance(fit, block) if place == design.eliminated else 0.0)
         variances.append(np.zeros(count) + own * (effect.predictor == number))
-    predictor = design.predictor(block, fit.coefficients).reshape(count, -1)[:, number]
+    predictor = fit.predictor(block).reshape(count, -1)[:, number]
     filling = filling_variance(design, fit.coefficients, block, number)
-    return np.column_stack(
-        [predictor, *marks, *variances, filling, row_factors(fit, block, number, POINTWISE_SHARE)]
-    )
+    factors = row_factors(fit, block, number, POINTWISE_SHARE)
+    return np.column_stack([predictor, *marks, *variances, filling, factors])
 
 
 def contrast(fit: FittedModel, new: Any, reference: Any, alpha: float) -> pd.DataFrame:
@@ -71,19 +62,15 @@ def contrast(fit: FittedModel, new: Any, reference: Any, alpha: float) -> pd.Dat
     assert covariance.rougher is not None
     width = ends[-1] + covariance.root.shape[1] + covariance.rougher.shape[1]
     for number, label in enumerate(fit.design.predictors):
-        one, other = (
-            np.split(over_new(fit, partial(_described, number), width, rows), ends, 1)
-            for rows in (new, reference)
+        both = (
+            over_new(fit, partial(_described, number), width, rows) for rows in (new, reference)
         )
-        differs = ~np.isclose(one[1], other[1], rtol=1e-12, atol=0)  # else their errors cancel
-        curves_differ = differs[:, [e.term.takes == "curve" for e in fit.design.effects]].any(
-            axis=1
-        )
-        variance = row_squares(one[4] - other[4]) + np.sum((one[2] + other[2]) * differs, axis=1)
-        variance += (one[3] + other[3])[:, 0] * curves_differ
-        tables[label[1:-1]] = _table(
-            fit, (one[0] - other[0])[:, 0], np.sqrt(variance), alpha, new.index
-        )
+        values, marks, own, filling, factors = zip(*(np.split(each, ends, 1) for each in both))
+        differs = ~np.isclose(marks[0], marks[1], rtol=1e-12, atol=0)  # else their errors cancel
+        curves_differ = differs[:, [e.term.takes == "curve" for e in fit.design.effects]].any(1)
+        variance = row_squares(np.subtract(*factors)) + np.sum(np.add(*own) * differs, axis=1)
+        errors = np.sqrt(variance + np.add(*filling)[:, 0] * curves_differ)
+        tables[label[1:-1]] = _table(fit, np.subtract(*values)[:, 0], errors, alpha, new.index)
     return tables[""] if "" in tables else pd.concat(tables, axis=1).swaplevel(axis=1)
 
 
@@ -92,22 +79,28 @@ def integral(fit: FittedModel, label: str, low: Any, high: Any, alpha: float) ->
     effect = fit.design.effects[number]
     if not isinstance(term := effect.term, LinearCurveTerm):
         raise SemifuncError(f"{effect.label} has no β to integrate, as f() and proj() have.")
-    grid, period = term.grid, term.grid.period
-    low, high = (
-        default if end is None else read_points(end, "t", grid.zone)[0]
-        for end, default in (
-            (low, grid.points[0]),
-            (high, grid.points[0] + period if period else grid.points[-1]),
-        )
-    )
+    points, weights = _quadrature(term.grid, low, high)
+    shown = points if term.grid.axis != "date" else pd.to_datetime(points, unit="D")
+    spread, row = Spread.of(fit, number, term.component(shown, 0)), weights[None]
+    chunks = np.array_split(np.arange(len(points)), 1 + len(points) // 500)
+    omitted = np.sum([row[:, chunk] @ term.omitted_root(points[chunk]) for chunk in chunks], axis=0)
+    rest = row_squares(omitted) * fit.estimates[number].prior_variance
+    total = Spread(row @ spread.estimate, row @ spread.factors, row @ spread.rougher, rest)
+    errors = total.errors(rougher_share=1.0) * np.sqrt(fit.scale)
+    errors += np.inf if fit.unidentified[effect.columns].any() else 0.0
+    return _table(fit, total.estimate, errors, alpha).iloc[0].rename(effect.label)
+
+
+def _quadrature(grid: Grid, low: Any, high: Any) -> tuple[Array, Array]:
+    """Points and weights for a window: Simpson's rule in each step of the grid that is no hole."""
+    period, first = grid.period, grid.points[0]
+    last = first + period if period else grid.points[-1]
+    low = first if low is None else read_points(low, "t", grid.zone)[0]
+    high = last if high is None else read_points(high, "t", grid.zone)[0]
     high += period if period and high < low else 0.0
-    if not low < high or not (
-        period
-        or grid.points[0] - grid.tolerance <= low
-        and high <= grid.points[-1] + grid.tolerance
-    ):
+    is_within = first - grid.tolerance <= low and high <= last + grid.tolerance
+    if not (low < high and (period or is_within)):
         raise SemifuncError(f"The window must run upwards, within {grid.describe()}.")
-    # Simpson's rule in each step of the grid, of which those across a hole count for nothing.
     marks = np.concatenate([grid.mesh() + turn * (period or 0) for turn in (-1, 0, 1)])
     edges = np.unique([low, high, *marks[(marks > low) & (marks < high)]])
     middles, steps = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
@@ -120,23 +113,11 @@ def integral(fit: FittedModel, label: str, low: Any, high: Any, alpha: float) ->
         raise SemifuncError(
             f"The window lies in a hole of the grid, which covers {grid.describe()}."
         )
-    shown = points if grid.axis != "date" else pd.to_datetime(points, unit="D")
-    spread = Spread.of(fit, number, term.component(shown, 0))
-    row, parts = weights[None], (spread.estimate, spread.factors, spread.rougher)
-    chunks = np.array_split(np.arange(len(points)), 1 + len(points) // 500)
-    omitted = np.sum([row[:, chunk] @ term.omitted_root(points[chunk]) for chunk in chunks], axis=0)
-    estimate, factors, rougher = (row @ part for part in parts)
-    total = Spread(
-        estimate, factors, rougher, row_squares(omitted) * fit.estimates[number].prior_variance
-    )
-    errors = total.errors(rougher_share=1.0) * np.sqrt(fit.scale) + np.where(
-        fit.unidentified[effect.columns].any(), np.inf, 0
-    )
-    return _table(fit, total.estimate, errors, alpha).iloc[0].rename(effect.label)
+    return points, weights
 
 
 def _drawable(fit: FittedModel, block: Block) -> Array:
-    predictor, parts = fit.design.predictor(block, fit.coefficients).reshape(block[COUNT], -1), []
+    predictor, parts = fit.predictor(block).reshape(block[COUNT], -1), []
     for number in range(predictor.shape[1]):
         rest = unmodelled_variance(fit, block, number) + level_variance(fit, block)
         parts += [predictor[:, number], np.sqrt(rest), row_factors(fit, block, number)]
@@ -144,17 +125,13 @@ def _drawable(fit: FittedModel, block: Block) -> Array:
 
 
 def posterior_draws(fit: FittedModel, new: Any, size: int, seed: Any) -> pd.DataFrame:
-    frame, size, root = (
-        as_frame(new),
-        options.whole(1, 10**8)("size", size),
-        fit.uncertainty.covariance.root,
-    )
-    count, outputs = len(fit.design.predictors), fit.family.outputs
+    frame, size = as_frame(new), check_whole("size", size, 1, 10**8)
+    root, outputs = fit.uncertainty.covariance.root, fit.family.outputs
+    count = len(fit.design.predictors)
     if (len(frame) * len(outputs or [0]) + root.shape[1]) * size > MOST_DRAWN_VALUES:
         raise SemifuncError(f"That is over {MOST_DRAWN_VALUES:,} values. Draw fewer at a time.")
-    values = over_new(fit, _drawable, count * (2 + root.shape[1]), frame).reshape(
-        len(frame), count, -1
-    )
+    width = 2 + root.shape[1]
+    values = over_new(fit, _drawable, count * width, frame).reshape(len(frame), count, width)
     random, df = np.random.default_rng(seed), fit.uncertainty.df
     stretch = np.sqrt(df / random.chisquare(df, size))
     shared = random.standard_normal((root.shape[1], size)) * stretch

@@ -22,8 +22,7 @@ from semifunc.state import Array, stored
 @stored("baseline hazard", "strata times hazard variance pulls")
 @dataclass(eq=False)
 class Baseline:
-    """Breslow's cumulative hazard at a predictor of zero, at each time of an event
-    in each stratum."""
+    """Breslow's cumulative hazard at a predictor of zero, by stratum and time of an event."""
 
     strata: Array
     times: Array
@@ -34,30 +33,17 @@ class Baseline:
     """How its log falls with the coefficients, along the root of their covariance."""
 
     @classmethod
-    def of(cls, response: Array, predictor: Array, factors: Array) -> Baseline:
-        sets = RiskSets(response, predictor)
+    def of(cls, sets: RiskSets, factors: Array) -> Baseline:
         jumps = sets.jumps * np.exp(-sets.shift)
-        steps = np.column_stack(
-            [jumps, jumps**2 / sets.deaths, sets.means(factors) * jumps[:, None]]
-        )
-        sums = pd.DataFrame(steps).groupby(sets.strata).cumsum().to_numpy()
-        return cls(
-            sets.strata,
-            sets.times,
-            sums[:, 0],
-            sums[:, 1],
-            (sums[:, 2:] / sums[:, :1]).astype(np.float32),
-        )
+        steps = [jumps, jumps**2 / sets.deaths, sets.means(factors) * jumps[:, None]]
+        sums = pd.DataFrame(np.column_stack(steps)).groupby(sets.strata).cumsum().to_numpy()
+        pulls = (sums[:, 2:] / sums[:, :1]).astype(np.float32)
+        return cls(sets.strata, sets.times, sums[:, 0], sums[:, 1], pulls)
 
 
 def _rows(fit: FittedModel, block: Block) -> Array:
-    predictor, strata = (
-        fit.design.predictor(block, fit.coefficients),
-        block.get("stratum", np.zeros(block[COUNT])),
-    )
-    return np.column_stack(
-        [predictor, strata, unmodelled_variance(fit, block), row_factors(fit, block)]
-    )
+    strata, rest = block.get("stratum", np.zeros(block[COUNT])), unmodelled_variance(fit, block)
+    return np.column_stack([fit.predictor(block), strata, rest, row_factors(fit, block)])
 
 
 def survival(
@@ -69,40 +55,30 @@ def survival(
         raise SemifuncError("times must be numbers, in the units of the response.")
     if STRATA in reader.scalars:  # which other predictions do not read
         reader = replace(reader, scalars={**reader.scalars, "stratum": reader.scalars[STRATA]})
-        fit = replace(
-            fit, design=replace(fit.design, reader=reader), pending_uncertainty=fit.uncertainty
-        )
+        design = replace(fit.design, reader=reader)
+        fit = replace(fit, design=design, pending_uncertainty=fit.uncertainty)
     values = over_new(fit, _rows, 3 + baseline.pulls.shape[1], frame)
     predictor, strata, rest, factors = values[:, 0], values[:, 1], values[:, 2], values[:, 3:]
     hazards, errors = np.zeros((2, len(frame), len(times)))
+    events = baseline.strata + 1j * baseline.times
     for number, time in enumerate(times):
-        place = (
-            np.searchsorted(
-                baseline.strata + 1j * baseline.times, np.nan_to_num(strata) + 1j * time, "right"
-            )
-            - 1
-        )
+        place = np.searchsorted(events, np.nan_to_num(strata) + 1j * time, "right") - 1
         hazard = baseline.hazard[place]
         spread = row_squares(factors - baseline.pulls[place])
         errors[:, number] = np.sqrt(spread + rest + baseline.variance[place] / hazard**2)
-        hazards[:, number] = (
-            np.exp(predictor) * hazard * ((place >= 0) & (baseline.strata[place] == strata))
-        )
-    reach = {
-        "estimate": 0.0,
-        "lower": fit.critical_value(alpha),
-        "upper": -fit.critical_value(alpha),
-    }
-    return {
-        name: pd.DataFrame(
-            np.exp(-hazards * np.exp(np.minimum(sign * errors, 300))), frame.index, times
-        )
-        for name, sign in reach.items()
-    }
+        has_begun = (place >= 0) & (baseline.strata[place] == strata)
+        hazards[:, number] = np.exp(predictor) * hazard * has_begun
+
+    def curves(reach: float) -> pd.DataFrame:
+        shifted = hazards * np.exp(np.minimum(reach * errors, 300))
+        return pd.DataFrame(np.exp(-shifted), frame.index, times)
+
+    critical = fit.critical_value(alpha)
+    return {"estimate": curves(0.0), "lower": curves(critical), "upper": curves(-critical)}
 
 
 def hazard_trends(
-    response: Array, predictor: Array, parts: pd.DataFrame
+    sets: RiskSets, predictor: Array, parts: pd.DataFrame
 ) -> tuple[pd.DataFrame, Array, Array]:
     """Score tests that each term's effect changes with the rank of time (Grambsch and Therneau).
 
@@ -110,9 +86,9 @@ def hazard_trends(
     """
     parts = parts.loc[:, parts.std() > 1e-6 * predictor.std()]
     columns = ((parts - parts.mean()) / parts.std()).to_numpy()
-    sets = RiskSets(response, predictor)
     means, died = sets.means(columns), np.flatnonzero(sets.events)
-    ranks = np.searchsorted(np.sort(response[died, 0]), sets.times, "right") / len(died)
+    times = sets.times[sets.passed[died] - 1]
+    ranks = np.searchsorted(np.sort(times), sets.times, "right") / len(died)
     ranks -= np.average(ranks, 0, sets.deaths)
     residuals = columns[died] - means[sets.passed[died] - 1]
 
@@ -125,12 +101,7 @@ def hazard_trends(
     weighted = residuals * sets.weights[died, None]
     scores = ranks[sets.passed[died] - 1] @ weighted - follow @ weighted.sum(axis=0)
     covariance = squared - follow @ mixed
-    statistics = [
-        *scores**2 / covariance.diagonal(),
-        scores @ np.linalg.pinv(covariance, hermitian=True) @ scores,
-    ]
-    table = pd.DataFrame(
-        {"statistic": statistics, "df": [1] * len(scores) + [len(scores)]}, [*parts, "all"]
-    )
-    table["pvalue"] = special.chdtrc(table["df"], table["statistic"])
-    return table, response[died, 0], residuals @ parts.std().to_numpy()
+    joint = scores @ np.linalg.pinv(covariance, hermitian=True) @ scores
+    statistics, df = [*scores**2 / covariance.diagonal(), joint], [1] * len(scores) + [len(scores)]
+    table = {"statistic": statistics, "df": df, "pvalue": special.chdtrc(df, statistics)}
+    return pd.DataFrame(table, [*parts, "all"]), times, residuals @ parts.std().to_numpy()

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from semifunc.fitting.estimate import Estimate, centred_gram, is_constant
+from semifunc.fitting.estimate import Estimate
 from semifunc.linalg import cholesky, gram_root, invert_lower, row_squares
 from semifunc.results.model import FittedModel
 from semifunc.results.uncertainty import INFINITE_DF, Sandwich
 from semifunc.solver.factor import DRIFT, RESPONSE
-from semifunc.solver.problem import Solution
 from semifunc.state import Array
+from semifunc.terms.design import Effect
 
 LINEARITY_DF = 4
 EFFECTIVE_CANDIDATES = 3
@@ -21,25 +21,24 @@ EFFECTIVE_CANDIDATES = 3
 def term_tests(fit: FittedModel, estimate: Estimate) -> Array:
     """For each term: the statistic (F, or χ² if the scale is known), its p-value and its rank."""
     rows, sandwich = [], fit.uncertainty.sandwich
-    for number, effect in enumerate(estimate.design.effects):
+    for effect in estimate.design.effects:
         term, df = effect.term, fit.uncertainty.df
-        if is_constant(estimate.design, effect, estimate.problem.gram) or term.takes == "time":
+        if estimate.design.is_constant(effect, estimate.problem.gram) or term.is_error:
             rows.append([np.nan] * 3)
             continue
         test = _wald_test if term.n_free or not term.size else _score_test
         # The residuals cannot tell a random effect from the errors that its rows share.
-        values, rank, directions = test(estimate, number, None if term.is_random else sandwich)
+        values, rank, directions = test(estimate, effect, None if term.is_random else sandwich)
         statistics = values / max(fit.scale, 1e-300) / rank if rank else np.zeros(1)
         if sandwich is not None and directions is not None:  # as in Hotelling's T²
             behind = max(sandwich.df(directions, rank), rank)
             lost = (rank - 1) * (test is _wald_test)
             df, statistics = min(df, behind - lost), statistics * (behind - lost) / behind
         pvalue = special.fdtrc(rank or 1.0, df, statistics).mean()
-        if estimate.model.spec_of(number).is_selected and pvalue < 1:
+        if estimate.model.spec_of(effect).is_selected and pvalue < 1:
             pvalue = -np.expm1(EFFECTIVE_CANDIDATES * np.log1p(-pvalue))
-        rows.append(
-            [statistics.mean() * (rank if fit.uncertainty.df == INFINITE_DF else 1), pvalue, rank]
-        )
+        is_chi_squared = fit.uncertainty.df == INFINITE_DF
+        rows.append([statistics.mean() * (rank if is_chi_squared else 1), pvalue, rank])
     return np.reshape(rows, (-1, 3))
 
 
@@ -47,11 +46,10 @@ _Test = tuple[Array, float, Array | None]
 """Statistics on the scale of χ², their rank, and under a sandwich the directions that they test."""
 
 
-def _wald_test(estimate: Estimate, number: int, sandwich: Sandwich | None) -> _Test:
+def _wald_test(estimate: Estimate, effect: Effect, sandwich: Sandwich | None) -> _Test:
     """Wood (2013): a Wald statistic of the fitted values, with a fractional rank from the edf."""
-    solution, effect = estimate.solution, estimate.design.effects[number]
-    part = effect.columns
-    root = gram_root(centred_gram(estimate.design, effect, estimate.problem.gram))[0].T
+    solution, part = estimate.solution, effect.columns
+    root = gram_root(estimate.design.centred_gram(effect, estimate.problem.gram))[0].T
     if not len(root):
         return np.zeros(1), 0.0, None
     spread, penalties = solution.covariance.root, solution.precision
@@ -65,9 +63,8 @@ def _wald_test(estimate: Estimate, number: int, sandwich: Sandwich | None) -> _T
     if sandwich is not None:
         axes = axes[: min(whole + 1, count)]
         covariance = axes @ sandwich.covariance @ axes.T
-        whitening = invert_lower(
-            cholesky(covariance + 1e-10 * covariance.trace() * np.eye(len(axes)))
-        )
+        covariance += 1e-10 * covariance.trace() * np.eye(len(axes))
+        whitening = invert_lower(cholesky(covariance))
         scores, directions = whitening @ scores[: len(axes)], (whitening @ axes).T
         directions[:, whole:] *= fraction**0.5
     total = scores[:whole] @ scores[:whole]
@@ -89,7 +86,7 @@ def linearity_tests(fit: FittedModel, estimate: Estimate) -> Array:
         term, part = effect.term, effect.penalised
         if term.is_random or not term.size or part.start >= estimate.design.dense_width:
             continue
-        own, explained, scores = _beside_others(estimate, number, part)
+        own, explained, scores = _beside_others(estimate, part)
         information, solution = own - explained @ explained.T, estimate.solution
         roots = np.exp(-term.penalty().log_precision(np.zeros(term.penalty().count))[0] / 2)
         values, vectors = np.linalg.eigh(information * np.outer(roots, roots))
@@ -100,12 +97,11 @@ def linearity_tests(fit: FittedModel, estimate: Estimate) -> Array:
         whitening *= np.sqrt(values / (values + values[-min(LINEARITY_DF, len(values))]))
         noise, df = whitening.T @ information @ whitening, fit.uncertainty.df
         if sandwich is not None:
-            reach = whitening.T @ (information + np.diag(solution.precision[part]))
-            reach = reach @ solution.covariance.root[part]
-            factor = estimate.model.design_effect(estimate.model.spec_of(number).label)
             if (solution.precision[part] > 1e12 * own.diagonal().max()).all():
                 continue  # under such a penalty the sandwich keeps no trace of these columns
-            noise = _noise_of_scores(sandwich, reach, solution, part, factor)
+            noise, reach = _noise_of_scores(
+                estimate, effect, part, information, sandwich, whitening
+            )
         unit = np.trace(noise) / np.sum(noise**2)
         rank, total = np.trace(noise) * unit, np.sum((scores @ whitening) ** 2) * unit
         if sandwich is not None:
@@ -115,33 +111,24 @@ def linearity_tests(fit: FittedModel, estimate: Estimate) -> Array:
     return rows
 
 
-def _beside_others(
-    estimate: Estimate, number: int, part: slice | None = None
-) -> tuple[Array, Array, Array]:
+def _beside_others(estimate: Estimate, columns: slice) -> tuple[Array, Array, Array]:
     """A term's cross-products with itself (their diagonal, for eliminated levels), with the other
     columns whitened, and with the response that those leave."""
-    position, columns = estimate.smoothing.position, estimate.design.effects[number].columns
-    others, rows, own = estimate.problem.seen_by(part or columns, position)
+    others, rows, own = estimate.problem.seen_by(columns, estimate.smoothing.position)
     root = others.inverse_root(others.active, estimate.solution.precision)
     explained = rows[:, :DRIFT] @ root
     return own, explained, rows[:, RESPONSE] - explained @ (others.gram[RESPONSE, :DRIFT] @ root)
 
 
-def _score_test(estimate: Estimate, number: int, sandwich: Sandwich | None) -> _Test:
+def _score_test(estimate: Estimate, effect: Effect, sandwich: Sandwich | None) -> _Test:
     """For a term with nothing free: a score test of zero variance, with Satterthwaite's rank."""
-    own, explained, scores = _beside_others(estimate, number)
+    own, explained, scores = _beside_others(estimate, effect.columns)
     reach = None
     if own.ndim == 2:
         information = own - explained @ explained.T
         if sandwich is not None:
-            # The scores are `(information + S) b`. The term's own penalty is no part of their
-            # noise.
-            solution, part = estimate.solution, estimate.design.effects[number].columns
-            factor = estimate.model.design_effect(estimate.model.spec_of(number).label)
-            reach = (information + np.diag(solution.precision[part])) @ solution.covariance.root[
-                part
-            ]
-            information = _noise_of_scores(sandwich, reach, solution, part, factor)
+            parts = effect.columns, information, sandwich, np.eye(len(own))
+            information, reach = _noise_of_scores(estimate, effect, *parts)
         trace, square = np.trace(information), np.sum(information**2)
     else:
         lost = row_squares(explained)
@@ -155,21 +142,31 @@ def _score_test(estimate: Estimate, number: int, sandwich: Sandwich | None) -> _
 
 
 def _noise_of_scores(
-    sandwich: Sandwich, reach: Array, solution: Solution, part: slice, factor: float
-) -> Array:
-    root = solution.covariance.root[part]
-    prior = (root.T * solution.precision[part] * factor) @ root
-    return reach @ (sandwich.covariance - prior) @ reach.T
+    estimate: Estimate,
+    effect: Effect,
+    part: slice,
+    information: Array,
+    sandwich: Sandwich,
+    weights: Array,
+) -> tuple[Array, Array]:
+    """The covariance of `scores @ weights`, and the map to those from the sandwich's coordinates.
+
+    The scores are `(information + S) b`. The term's own penalty is no part of their noise.
+    """
+    root, precision = estimate.solution.covariance.root[part], estimate.solution.precision[part]
+    reach = weights.T @ (information + np.diag(precision)) @ root
+    prior = (root.T * precision * estimate.model.design_effect(effect.term.label)) @ root
+    return reach @ (sandwich.covariance - prior) @ reach.T, reach
 
 
 def concurvity(estimate: Estimate) -> Array:
     """For each term, the share of its fitted variation that the other terms can reproduce."""
     shares = []
-    for number, effect in enumerate(estimate.design.effects):
-        gram, explained, _ = _beside_others(estimate, number)
+    for effect in estimate.design.effects:
+        gram, explained, _ = _beside_others(estimate, effect.columns)
         own = estimate.solution.coefficients[effect.columns]
         if gram.ndim == 2:
-            total = own @ centred_gram(estimate.design, effect, estimate.problem.gram) @ own
+            total = own @ estimate.design.centred_gram(effect, estimate.problem.gram) @ own
             squares = own @ gram @ own
         else:
             total = squares = gram @ own**2

@@ -11,13 +11,11 @@ import pandas as pd
 from scipy import special
 
 from semifunc.errors import SemifuncError, checks_keywords
-from semifunc.families.cox import Cox
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.passes import LinearPredictor, RowVariance, Sums
-from semifunc.fitting.serial import time_indices
 from semifunc.formula.reader import COUNT, RESPONSE, SAMPLING, WEIGHTS, Block, Rows
 from semifunc.formula.replicates import Groups
-from semifunc.formula.sample import row_hashes
+from semifunc.formula.survey import row_hashes
 from semifunc.formula.tables import Table
 from semifunc.results import term_tests
 from semifunc.results.model import FittedModel
@@ -25,6 +23,7 @@ from semifunc.results.prediction import PerBlock, over_rows, row_factors
 from semifunc.results.survival import Baseline
 from semifunc.results.variances import interval_ratios
 from semifunc.state import Array, stored
+from semifunc.terms.base import stacked
 
 
 @stored(
@@ -61,12 +60,10 @@ class TrainingRows:
     def for_saving(self) -> RowStatistics:
         return RowStatistics(*(getattr(self, field.name) for field in fields(RowStatistics)))
 
-    def compute(self, compute: PerBlock, width: int) -> Array:
+    def compute(self, compute: PerBlock) -> Array:
         """A new pass over the rows, in the order of the first, even if the table's has changed."""
         both, size = partial(_with_predictor, compute), len(self.fit.design.predictors)
-        parts = self.table.over_rows(
-            partial(_computed, self.fit, both, size + width, self._in_memory)
-        )
+        parts = self.table.over_rows(partial(_computed, self.fit, both, self._in_memory))
         values = np.concatenate(parts["values"])
         if self.kept_predictor is None:
             hashes, first = np.concatenate(parts["hashes"]), self._scalars["hashes"]
@@ -81,15 +78,17 @@ class TrainingRows:
                 )
         return values[:, size:]
 
+    def inputs(self, keys: list[str]) -> Array:
+        return self.compute(partial(_inputs, keys))
+
     @property
     def _in_memory(self) -> bool:
         return self.kept_predictor is not None
 
     @cached_property
     def _scalars(self) -> Block:
-        parts = self.table.over_rows(
-            partial(_scalar_values, self.fit, self.estimate.model.groups, self._in_memory)
-        )
+        groups = self.estimate.model.groups
+        parts = self.table.over_rows(partial(_scalar_values, self.fit, groups, self._in_memory))
         first, *others = parts.pop("index")
         whole = {key: np.concatenate(values) for key, values in parts.items()}
         return {**whole, "index": first.append(others) if others else first}
@@ -117,17 +116,14 @@ class TrainingRows:
         if (groups := self.estimate.model.groups) is not None:
             return self._scalars["groups"] if groups.share > 0.1 else None
         effects = (effect for effect in self.fit.design.effects if effect.term.takes == "group")
-        return next(
-            (self.compute(partial(input_values, e.term.inputs), 1)[:, 0] for e in effects), None
-        )
+        return next((self.inputs(effect.term.inputs)[:, 0] for effect in effects), None)
 
     @cached_property
     def times(self) -> tuple[str, Array] | None:
         """The name of the model's time index, and each row's series and time."""
-        serial = [e.term.inputs for e in self.fit.design.effects if e.term.takes == "time"]
-        for keys in serial or time_indices(self.estimate.model):
-            values = self.compute(partial(input_values, keys), len(keys))
-            return self.estimate.design.reader.scalars[keys[0]].name, values
+        serial = [e.term.inputs for e in self.fit.design.effects if e.term.is_error]
+        for keys in serial or self.estimate.model.time_indices:
+            return self.estimate.design.reader.scalars[keys[0]].name, self.inputs(keys)
         return None
 
     @cached_property
@@ -165,7 +161,7 @@ class TrainingRows:
 
     def leverage(self, predictor: int = 0) -> Array:
         form = partial(_quadratic_form, self.estimate.leverage_form(predictor))
-        return self.working(predictor)[1] * self.compute(form, 1)[:, 0] / self.fit.error_inflation
+        return self.working(predictor)[1] * self.compute(form)[:, 0] / self.fit.error_inflation
 
     @cached_property
     def tests(self) -> Array:
@@ -175,12 +171,15 @@ class TrainingRows:
     def linearity(self) -> Array:
         return term_tests.linearity_tests(self.fit, self.estimate)
 
+    @property
+    def risk_sets(self) -> Any:
+        return self.fit.family.risk_sets(self.response, self.predictor)
+
     @cached_property
     def baseline(self) -> Baseline | None:
-        if not isinstance(self.fit.family, Cox):
+        if self.fit.family.risk_sets is None:
             return None
-        factors = self.compute(row_factors, self.fit.uncertainty.covariance.root.shape[1])
-        return Baseline.of(self.response, self.predictor, factors)
+        return Baseline.of(self.risk_sets, self.compute(row_factors))
 
     @cached_property
     def concurvity(self) -> Array:
@@ -203,17 +202,15 @@ class TrainingRows:
     @cached_property
     def _likelihood(self) -> tuple[float, float]:
         fit, estimate, family = self.fit, self.estimate, self.fit.family
+        response, weights, is_known = self.response, self.weights, fit.scale_is_known
         if estimate.error_block is None:
-            return family.likelihood(
-                self.response, self.predictor, self.weights, fit.scale, fit.scale_is_known
-            )
+            return family.likelihood(response, self.predictor, weights, fit.scale, is_known)
         # The series is integrated out: exactly for normal errors, and otherwise as Laplace did.
-        predictor = self.compute(partial(_predictor_of, estimate.predictor), 1)[:, 0]
-        is_known = fit.scale_is_known or family.is_least_squares
-        llf, cost = family.likelihood(self.response, predictor, self.weights, fit.scale, is_known)
-        penalty, determinant = estimate.problem.level_cost(
-            estimate.smoothing.position, fit.coefficients
-        )
+        predictor = self.compute(partial(_predictor_of, estimate.predictor))[:, 0]
+        is_known |= family.is_least_squares
+        llf, cost = family.likelihood(response, predictor, weights, fit.scale, is_known)
+        position = estimate.smoothing.position
+        penalty, determinant = estimate.problem.level_cost(position, fit.coefficients)
         return llf - (penalty * cost / fit.scale + determinant) / 2, cost
 
     @property
@@ -225,12 +222,8 @@ class TrainingRows:
         return self._likelihood[1]
 
 
-def input_values(keys: list[str], fit: FittedModel, block: Block) -> Array:
-    return np.column_stack([block[key] for key in keys])
-
-
-def _predictor(fit: FittedModel, block: Block) -> Array:
-    return fit.design.predictor(block, fit.coefficients)
+def _inputs(keys: list[str], fit: FittedModel, block: Block) -> Array:
+    return stacked(block, keys)
 
 
 def _predictor_of(at: LinearPredictor, fit: FittedModel, block: Block) -> Array:
@@ -238,12 +231,14 @@ def _predictor_of(at: LinearPredictor, fit: FittedModel, block: Block) -> Array:
 
 
 def _with_predictor(compute: PerBlock, fit: FittedModel, block: Block) -> Array:
-    return np.column_stack([_predictor(fit, block), compute(fit, block).reshape(block[COUNT], -1)])
+    return np.column_stack([fit.predictor(block), compute(fit, block).reshape(block[COUNT], -1)])
 
 
-def _computed(fit: FittedModel, compute: PerBlock, width: int, in_memory: bool, rows: Rows) -> Sums:
-    hashes = [] if in_memory or not len(rows) else [row_hashes(rows)[0]]
-    return Sums(values=[over_rows(fit, compute, width, rows)], hashes=hashes)
+def _computed(fit: FittedModel, compute: PerBlock, in_memory: bool, rows: Rows) -> Any:
+    if not len(rows):
+        return None
+    hashes = [] if in_memory else [row_hashes(rows)[0]]
+    return Sums(values=[over_rows(fit, compute, rows)], hashes=hashes)
 
 
 def _scalar_values(fit: FittedModel, groups: Groups | None, in_memory: bool, rows: Rows) -> Any:
@@ -254,12 +249,9 @@ def _scalar_values(fit: FittedModel, groups: Groups | None, in_memory: bool, row
     if groups is not None:
         values["groups"] = groups.codes(rows)
     if not in_memory:
-        size = len(fit.design.predictors)
-        predictor = over_rows(fit, _predictor, size, rows)
-        values |= {
-            "predictor": predictor if size > 1 else predictor[:, 0],
-            "hashes": row_hashes(rows)[0],
-        }
+        predictor = over_rows(fit, FittedModel.predictor, rows)
+        values["predictor"] = predictor if predictor.shape[1] > 1 else predictor[:, 0]
+        values["hashes"] = row_hashes(rows)[0]
     return Sums({key: [value] for key, value in values.items()})
 
 
@@ -292,9 +284,8 @@ class Influence:
         self.resid_press = fit.family.residuals(rows.response, left_out)
         self.hat_matrix_diag = leverage = leverages.sum(axis=0)
         rest = np.maximum(1 - leverage / len(leverages), 1e-12)
-        studentized = rows.pearson_residuals() / np.sqrt(
-            max(fit.scale * fit.error_inflation, 1e-300) * rest
-        )
+        variance = max(fit.scale * fit.error_inflation, 1e-300) * rest
+        studentized = rows.pearson_residuals() / np.sqrt(variance)
         self.resid_studentized = self.resid_studentized_internal = studentized
         distances = studentized**2 * leverage / rest / max(fit.edf_total, 1e-12)
         tails = special.fdtrc(fit.edf_total, fit.rows - fit.edf_total, distances)

@@ -16,7 +16,7 @@ from semifunc.linalg import row_squares
 from semifunc.solver.problem import Covariance
 from semifunc.solver.uncertainty import smoothing_uncertainty
 from semifunc.state import Array, stored
-from semifunc.terms.design import MOST_DENSE_LEVELS, Design, Effect
+from semifunc.terms.design import Design, Effect
 from semifunc.transforms.treatment import Treatment
 
 INFINITE_DF = 1e12
@@ -59,19 +59,16 @@ def _sandwich(estimate: Estimate, scale: float, share: float) -> tuple[Sandwich,
     """It, and the mean of the squared residuals as they would be for new groups."""
     model, solution, problem = estimate.model, estimate.solution, estimate.problem
     root, scores = solution.covariance.root, measure_scores(estimate)
-    factors = np.full(len(root), model.design_effect(""))
-    for number, effect in enumerate(estimate.design.effects):
-        factors[effect.columns] = model.design_effect(model.spec_of(number).label)
+    factors = np.full(len(root), model.design_effect())
+    for effect in estimate.design.effects:
+        factors[effect.columns] = model.design_effect(effect.term.label)
     levels = root.T @ problem.level_penalty(estimate.smoothing.position) @ root
-    prior, widened = (
-        (root.T * solution.precision * each) @ root + levels for each in (1.0, factors)
-    )
-    assumed = model.design_effect("") * (np.eye(len(prior)) - prior)
+    prior, widened = ((root.T * solution.precision * f) @ root + levels for f in (1.0, factors))
+    assumed = model.design_effect() * (np.eye(len(prior)) - prior)
     share /= max(scale, 1e-300)
     covariance = widened + share * scores.by_group + (1 - share * scale) * assumed
-    return Sandwich(
-        covariance, scores.largest * share**0.5, scores.groups
-    ), scores.squares / model.rows.count
+    sandwich = Sandwich(covariance, scores.largest * share**0.5, scores.groups)
+    return sandwich, scores.squares / model.rows.count
 
 
 def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncertainty:
@@ -86,10 +83,10 @@ def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncerta
         if model.groups and not fit.scale_is_known and estimate.error_block is None:
             noise += model.groups.share * (squares - noise)
     moved, rougher = [root], [root[:, :0]]
-    for block, owner in zip(estimate.problem.penalties.dense, estimate.owners):
-        is_sure = estimate.design.effects[owner].term.urge_to_eliminate > MOST_DENSE_LEVELS
-        if estimate.smoothing.searched[block.parameters].any() and scale > 0 and not is_sure:
-            factor = model.design_effect(model.spec_of(owner).label)
+    for block in estimate.problem.penalties.dense:
+        is_unsure = estimate.smoothing.searched[block.parameters].any() and scale > 0
+        if is_unsure and not block.owner.term.has_many_levels:
+            factor = model.design_effect(block.owner.term.label)
             movement, rise = smoothing_uncertainty(solution, block.columns, scale * factor)
             moved.append(movement * np.sqrt(factor))
             rougher.append(rise * np.sqrt(factor))
@@ -102,9 +99,8 @@ def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncerta
         parameter_df = np.array([min(df, sandwich.df(each[:, None], 1)) for each in directions.T])
     if estimate.family.is_least_squares and model.training.survey.filled.total():
         # The residuals hold the training curves' filling error, which a new row brings for itself.
-        sample = _some_rows(
-            model.training.block, np.argsort(model.training.sample.hashes)[:FILLING_ROWS]
-        )
+        some = np.argsort(model.training.sample.hashes)[:FILLING_ROWS]
+        sample = _some_rows(model.training.block, some)
         filling = filling_variance(estimate.design, estimate.coefficients, sample)
         weights = estimate.family.observed(sample)[1]
         noise = max(noise - np.mean(filling * (1.0 if weights is None else weights)), noise / 10)
@@ -113,9 +109,7 @@ def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncerta
 
 def _some_rows(block: Block, rows: Array) -> Block:
     def taken(value: Any) -> Any:
-        return (
-            CurveBlock(*(part[rows] for part in value)) if isinstance(value, tuple) else value[rows]
-        )
+        return CurveBlock(*map(taken, value)) if isinstance(value, CurveBlock) else value[rows]
 
     return {key: len(rows) if key == COUNT else taken(value) for key, value in block.items()}
 
@@ -134,12 +128,9 @@ def filling_variance(
         effects = [e for e in design.ordered[predictor] if set(keys) & set(e.term.inputs)]
         names = {name for effect in effects for name in [*effect.term.inputs, effect.by] if name}
         rows = {name: block[name][incomplete] for name in names} | {COUNT: incomplete.sum()}
-        value = partial(
-            _value, {key: design.treatments[key] for key in keys}, effects, rows, coefficients
-        )
-        total[incomplete] += design.treatments[keys[0]].gaps.error_variance(
-            values[incomplete], value
-        )
+        treatments = {key: design.treatments[key] for key in keys}
+        value = partial(_value, treatments, effects, rows, coefficients)
+        total[incomplete] += treatments[keys[0]].gaps.error_variance(values[incomplete], value)
     return total
 
 

@@ -23,16 +23,14 @@ def interval_ratios(estimate: Estimate) -> Array:
     They are NaN if it is no random effect, or was given. The scale is profiled out, and the other
     penalties stay fixed.
     """
-    position, ratios = (
-        estimate.smoothing.position,
-        np.full((len(estimate.design.effects), 2), np.nan),
-    )
-    for block, owner in zip(estimate.problem.penalties.blocks, estimate.owners):
-        spec, own = estimate.model.spec_of(owner), block.parameters
-        if spec.kind.takes != "group" or not estimate.smoothing.searched[own].all():
+    position, effects = estimate.smoothing.position, estimate.design.effects
+    ratios = np.full((len(effects), 2), np.nan)
+    for block in estimate.problem.penalties.blocks:
+        term, own, owner = block.owner.term, block.parameters, effects.index(block.owner)
+        if term.takes != "group" or not estimate.smoothing.searched[own].all():
             continue
-        problem = estimate.problem.discounted(estimate.model.design_effect(spec.label))
-        best = Objective(problem, REML(), position - 60, position + 60).at(position)
+        problem = estimate.problem.discounted(estimate.model.design_effect(term.label))
+        best = Objective(problem, REML()).at(position)
         df = np.inf if problem.scale else problem.count - len(problem.free)
         edf = estimate.solution.edf[block.columns]
         stride = _STRIDE * np.sqrt(2 / (edf @ edf + 1))

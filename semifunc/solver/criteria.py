@@ -41,8 +41,9 @@ class SampleSize:
 class Criterion(ABC):
     name: ClassVar[str]
     kinds: ClassVar[dict[str, type[Criterion]]] = {}
-    reads_determinant: ClassVar[bool] = False
-    """Whether it is a marginal likelihood, which alone can estimate a variance."""
+    is_likelihood: ClassVar[bool] = False
+    """Whether it is a marginal likelihood, which reads `log_determinant` and can estimate a
+    variance."""
 
     gamma: float = 1.0
 
@@ -76,7 +77,7 @@ class REML(Criterion):
     """The restricted likelihood. Outside the Gaussian family it is Laplace's approximation."""
 
     name = "reml"
-    reads_determinant = True
+    is_likelihood = True
 
     def score(self, fit: Quantities, data: SampleSize) -> Any:
         if data.scale is None:

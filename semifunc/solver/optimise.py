@@ -32,8 +32,8 @@ class Objective:
 
     problem: Any
     criterion: Criterion
-    lower: Array
-    upper: Array
+    lower: Any = -np.inf
+    upper: Any = np.inf
     prior: Array | None = None
     """The precision of a normal prior on the parameters themselves."""
 

@@ -7,9 +7,11 @@ the log scale: adding `c` to all of them multiplies the whole penalty by `exp(c)
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from itertools import zip_longest
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -96,18 +98,22 @@ class PenaltyBlock:
     columns: slice
     parameters: slice
     among_penalised: slice
+    owner: Any = None
+    """Whatever the caller wants to know it by."""
 
 
 class Penalties:
     """All of a problem's penalties. Their parameters, end to end, are called a position."""
 
-    def __init__(self, placed: list[tuple[Penalty, slice]], width: int) -> None:
+    def __init__(
+        self, placed: list[tuple[Penalty, slice]], width: int, owners: Sequence[Any] = ()
+    ) -> None:
         """A penalty on columns past `width` is that of a problem's levels."""
         self.blocks, self.count, penalised = [], 0, 0
-        for penalty, columns in placed:
+        for (penalty, columns), owner in zip_longest(placed, owners):
             parameters = slice(self.count, self.count + penalty.count)
             among = slice(penalised, penalised + columns.stop - columns.start)
-            self.blocks.append(PenaltyBlock(penalty, columns, parameters, among))
+            self.blocks.append(PenaltyBlock(penalty, columns, parameters, among, owner))
             self.count = parameters.stop
             penalised = among.stop if columns.start < width else penalised
         self.dense = [block for block in self.blocks if block.columns.start < width]

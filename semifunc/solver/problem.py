@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -64,6 +64,8 @@ class Problem:
     """A fixed penalty on each column."""
     magnitudes: Array | None = None
     """The diagonal before anything was subtracted from `gram`, which sets its rounding errors."""
+    aliases: dict[int, Array] = field(default_factory=dict)
+    """The columns that are inactive because others explain them, each with those others."""
 
     @cached_property
     def free(self) -> Array:

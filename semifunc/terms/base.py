@@ -14,48 +14,23 @@ import numpy as np
 import pandas as pd
 
 from semifunc.data.axis import to_axis
+from semifunc.data.grid import show_range
 from semifunc.data.times import to_stamps
 from semifunc.errors import SemifuncError
+from semifunc.formula.binder import Training
 from semifunc.formula.parse import Code
-from semifunc.formula.reader import Block, Reader
-from semifunc.formula.sample import Sample
-from semifunc.formula.survey import Survey
-from semifunc.formula.tables import Table
-from semifunc.kernels.metric import Target
-from semifunc.linalg import Piece
+from semifunc.formula.reader import Block
+from semifunc.pieces import Piece
 from semifunc.solver.penalty import Penalty, ridge
 from semifunc.state import Array, stored
-from semifunc.terms.options import Check
-from semifunc.transforms.treatment import Treatment
+from semifunc.terms.options import Check, Settings
 
-Settings = dict[str, Any]
-
+TOLERANCE = "tolerance"
 MOST_COLUMNS = 6_000
 
 
-@dataclass
-class Training:
-    """What terms may learn from: the survey's summaries, and its sample with treated curves."""
-
-    table: Table
-    reader: Reader
-    survey: Survey
-    sample: Sample
-    treatments: dict[str, Treatment]
-    block: Block
-    count: float
-    """The number of rows in the data, with copies counted once."""
-    notes: list[str]
-
-    @property
-    def size(self) -> int:
-        """The number of rows in `block`."""
-        return len(self.sample)
-
-    @property
-    def is_partial(self) -> bool:
-        """Whether the data have rows, and so perhaps shapes or values, that the sample lacks."""
-        return self.size >= self.sample.size
+MOST_DENSE_LEVELS = 200
+MESH_SIDE = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,12 +72,26 @@ class TermSpec:
         """About how many of the data's rows bear on the term."""
         return self.training.count * (1.0 if self.level is None else np.mean(self.own_rows))
 
+    @cached_property
+    def settings(self) -> Settings:
+        return self.options | self.chosen
+
     def get(self, name: str, default: Any = None) -> Any:
-        return self.chosen.get(name, self.options.get(name, default))
+        return self.settings.get(name, default)
 
     @property
     def is_adaptive(self) -> bool:
         return self.get("kernel") == "adaptive"
+
+    @cached_property
+    def awaits(self) -> str | None:
+        """What the fit has yet to choose for it. `fitting/loop.py` has a step for each answer."""
+        return self.kind.awaits(self)
+
+    @cached_property
+    def candidates(self) -> list[Settings]:
+        with self.code.blamed():
+            return self.kind.candidates(self, self.training)
 
     @property
     def is_probe(self) -> bool:
@@ -120,9 +109,8 @@ class TermSpec:
     def size(self, initial: float, full: int, reserved: int = 0) -> int:
         """The current rank, of `full` at most. `reserved` columns count against a user's cap."""
         rank = self.options.get("rank", full + reserved)
-        size = (
-            full if rank == "full" else min(self.chosen.get("size", initial), rank - reserved, full)
-        )
+        wanted = self.chosen.get("size", initial)
+        size = full if rank == "full" else min(wanted, rank - reserved, full)
         if size > MOST_COLUMNS:
             raise SemifuncError(
                 f"This rank needs more than {MOST_COLUMNS:,} columns, which is the limit. Leave "
@@ -213,12 +201,13 @@ class Term(ABC):
     centred: ClassVar[bool] = False
     """Whether it is reported as averaging zero over the training rows."""
     input_options: ClassVar[dict[str, str]] = {}
-    """Options that name further inputs, with their roles. Such a `by=` does not
-    multiply the term."""
+    """Options that name further inputs, with their roles. Such a `by=` multiplies nothing."""
     required: ClassVar[set[str]] = set()
     """Options that tell it from another kind of the same name."""
     is_random: ClassVar[bool] = False
-    """Whether its penalty is a variance between subjects or times, and not a smoothness."""
+    """Whether its columns mark subjects or times, so that its penalty is a variance."""
+    is_error: ClassVar[bool] = False
+    """Whether it is part of the error, and not of the mean."""
 
     label: str = ""
     inputs: list[str] = field(default_factory=list)
@@ -235,17 +224,17 @@ class Term(ABC):
     def learn(cls, spec: TermSpec, training: Training) -> Term: ...
 
     @property
-    @abstractmethod
-    def n_free(self) -> int: ...
+    def n_free(self) -> int:
+        return 0
 
     @property
     @abstractmethod
     def size(self) -> int: ...
 
     @property
-    def urge_to_eliminate(self) -> float:
-        """Of the terms whose columns are indicators, the solver eliminates the one most urged."""
-        return 0
+    def has_many_levels(self) -> bool:
+        """Whether the solver should eliminate its columns, and not treat them as dense."""
+        return self.is_error or (self.is_random and self.size > MOST_DENSE_LEVELS)
 
     @abstractmethod
     def raw(self, block: Block) -> Piece:
@@ -281,17 +270,19 @@ class Term(ABC):
         return self
 
     def noise(self, block: Block) -> Array | float:
-        """What it adds to the variance of a new response, but not of the mean, at a
-        penalty of one."""
+        """At a penalty of one: what it adds to a new response's variance, but not the mean's."""
         return 0.0
 
     def omitted(self, block: Block) -> Array | float:
-        """Each row's prior variance, at a penalty of one, in directions that have no column."""
+        """Each row's prior variance, at a penalty of one, in directions that have no column.
+
+        Where it is below the block's `TOLERANCE`, if it has one, a rough value will do.
+        """
         return 0.0
 
-    def omitted_within(self, block: Block, tolerance: Array) -> Array | float:
-        """The same, but it may be rough in the rows where it is below `tolerance`."""
-        return self.omitted(block)
+    def shape_values(self) -> dict[str, float]:
+        """Parameters of its own to report beside the family's."""
+        return {}
 
     def outside_range(self, block: Block) -> list[str]:
         """Sentences on the ways in which these rows need extrapolation."""
@@ -303,13 +294,8 @@ class Term(ABC):
         return []
 
     @classmethod
-    def learns_metric(cls, spec: TermSpec) -> bool:
-        return False
-
-    @classmethod
-    def learn_metric(cls, spec: TermSpec, target: Target) -> Settings:
-        """Settings that need the response itself, where a few candidates would not do."""
-        return {}
+    def awaits(cls, spec: TermSpec) -> str | None:
+        return "variances" if spec.is_probe else "kernel" if spec.candidates else None
 
     def refine(self, fit: TermFit) -> Settings:
         """Settings to learn the term again with, such as a larger rank. Nothing if it will do."""
@@ -332,3 +318,23 @@ def read_points(at: Any, name: str, zone: str | None = None) -> Array:
 
 def show_points(points: Array, axis: str) -> Any:
     return to_stamps(points) if axis == "date" else points
+
+
+def square_mesh(ranges: Array) -> Array:
+    """Points for drawing over two ranges, the second varying fastest."""
+    first, second = np.linspace(ranges[:, 0], ranges[:, 1], MESH_SIDE).T
+    return np.column_stack([first.repeat(MESH_SIDE), np.tile(second, MESH_SIDE)])
+
+
+def beyond_range(name: str, values: Array, ends: Array, axis: str) -> list[str]:
+    """A sentence if the values need extrapolation."""
+    (low, high), slack = ends, 1e-6 * (ends[1] - ends[0])
+    if low - slack <= values.min() and values.max() <= high + slack:
+        return []
+    return [f"{name} lies outside its training range, {show_range(low, high, axis)}."]
+
+
+def stacked(block: Block, keys: list[str]) -> Array:
+    """Those variables side by side."""
+    columns = [block[key] if block[key].ndim > 1 else block[key][:, None] for key in keys]
+    return columns[0] if len(columns) == 1 else np.hstack(columns)

@@ -13,6 +13,7 @@ import numpy as np
 
 from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError
+from semifunc.formula.binder import Training
 from semifunc.formula.reader import Block
 from semifunc.kernels.features import Features, Projected
 from semifunc.kernels.functions import Kernel, Matern
@@ -24,11 +25,13 @@ from semifunc.kernels.metric import (
     learn_scales,
     matern_nearness,
 )
-from semifunc.linalg import Banded, blurred, row_squares, transpose_times
+from semifunc.linalg import blurred, row_squares
+from semifunc.pieces import Banded, transpose_times
 from semifunc.state import Array, stored
 from semifunc.terms import options
-from semifunc.terms.base import Component, Settings, TermFit, TermSpec, Training
+from semifunc.terms.base import Component, TermFit, TermSpec, stacked
 from semifunc.terms.curve_term import CurveTerm, sample_curves
+from semifunc.terms.options import Settings
 
 INITIAL_LANDMARKS = 400
 GRADIENT_POINTS = 1_200
@@ -66,7 +69,7 @@ class CurveSmoothTerm(CurveTerm):
             coordinates = Coordinates(curves.mean(axis=0), np.maximum(grid.weights, 1e-300) ** -0.5)
         else:
             kernel, coordinates = spec.get("metric")
-        placed = coordinates(points := _stacked(training.block, spec.inputs))
+        placed = coordinates(points := stacked(training.block, spec.inputs))
         # Up to half as many again, taking all the curves is cheaper than growing to them.
         initial = training.size if training.size < 1.5 * INITIAL_LANDMARKS else INITIAL_LANDMARKS
         rank = spec.size(initial, training.size)
@@ -77,15 +80,13 @@ class CurveSmoothTerm(CurveTerm):
         else:
             nearness = matern_nearness(placed / bandwidth, basis.landmarks / bandwidth)
             pulls = basis.landmarks.T * nearness.sum(axis=0) - placed.T @ nearness
-            gradient = (
-                pulls @ basis.whitening * coordinates.spread[:, None] / bandwidth**2 / len(placed)
-            )
+            pulls *= coordinates.spread[:, None] / bandwidth**2 / len(placed)
+            gradient = pulls @ basis.whitening
         deriv, names = spec.get("deriv", 0), training.reader.curves.keys() & spec.inputs
+        metric = f"deriv {deriv}, bandwidth {bandwidth:.4g}" if bandwidth else "learned metric"
         return cls(
             grid=grid,
-            description=f"matern, deriv {deriv}, bandwidth {bandwidth:.4g}"
-            if bandwidth
-            else "matern, learned metric",
+            description=f"matern, {metric}",
             deriv=deriv,
             caveat="in the first curve, with the others held" * (len(names) > 1),
             basis=basis,
@@ -94,8 +95,8 @@ class CurveSmoothTerm(CurveTerm):
         )
 
     @classmethod
-    def learns_metric(cls, spec: TermSpec) -> bool:
-        return "bandwidth" not in spec.options
+    def awaits(cls, spec: TermSpec) -> str | None:
+        return None if spec.get("bandwidth") or spec.get("metric") else "metric"
 
     @classmethod
     def learn_metric(cls, spec: TermSpec, target: Target) -> Settings:
@@ -103,13 +104,11 @@ class CurveSmoothTerm(CurveTerm):
         for key in spec.inputs:
             if key in curves:
                 grid = curves[key].grid
-                orders = range(
-                    1 if "deriv" in spec.options else 1 + min(2, grid.highest_derivative())
-                )
-                inputs.append(Features.of_curve(grid, block[key], list(orders)))
+                highest = 0 if "deriv" in spec.options else min(2, grid.highest_derivative())
+                inputs.append(Features.of_curve(grid, block[key], list(range(highest + 1))))
             else:
                 inputs.append(Features.of_scalar(block[key]))
-        features, points = Features.side_by_side(inputs), _stacked(block, spec.inputs)
+        features, points = Features.side_by_side(inputs), stacked(block, spec.inputs)
         coordinates = features.coordinates(points)
         if spec.by is not None:  # where the term is absent, the rows say nothing
             own = block[spec.by] != 0 if spec.level is None else spec.own_rows
@@ -120,10 +119,6 @@ class CurveSmoothTerm(CurveTerm):
         return {"metric": (MaternAndLinear(variance), coordinates)}
 
     @property
-    def n_free(self) -> int:
-        return 0
-
-    @property
     def size(self) -> int:
         return self.basis.size
 
@@ -132,7 +127,7 @@ class CurveSmoothTerm(CurveTerm):
         return self.grid.derivative(self.learned_deriv)
 
     def _curves(self, block: Block) -> Array:
-        curves = _stacked(block, self.inputs)
+        curves = stacked(block, self.inputs)
         return (self._derivative @ curves.T).T if self.learned_deriv else curves
 
     def raw(self, block: Block) -> Array:
@@ -156,10 +151,6 @@ class CurveSmoothTerm(CurveTerm):
     def refine(self, fit: TermFit) -> Settings:
         crowded = self.rank < fit.spec.training.size and 2 * fit.edf.sum() > self.rank
         return fit.spec.grown_to(2 * self.rank) if crowded else {}
-
-
-def _stacked(block: Block, keys: list[str]) -> Array:
-    return block[keys[0]] if len(keys) == 1 else np.column_stack([block[key] for key in keys])
 
 
 def _per_length(gradient: Array, grid: Grid) -> Array:

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -11,32 +11,33 @@ import numpy as np
 import pandas as pd
 
 from semifunc.data.far import far_gaps
-from semifunc.data.grid import Grid, show_range
+from semifunc.data.grid import Grid
 from semifunc.data.numbers import show_rows
 from semifunc.errors import SemifuncError
-from semifunc.formula.expression import quoted_name
+from semifunc.formula.binder import Training
 from semifunc.formula.reader import Block
 from semifunc.kernels.tensor import Margin, TensorBasis
-from semifunc.linalg import dense
+from semifunc.pieces import dense
 from semifunc.solver.penalty import Penalty, SumOfPenalties
 from semifunc.state import Array, stored
 from semifunc.terms import options
 from semifunc.terms.base import (
     Component,
-    Settings,
     TermFit,
     TermInfo,
     TermSpec,
-    Training,
+    beyond_range,
     read_points,
     show_points,
+    square_mesh,
 )
 from semifunc.terms.curve_term import CurveTerm, sample_curves
+from semifunc.terms.options import Settings
 from semifunc.terms.tensor import MARGINS, margin_sizes, refine_margins
 from semifunc.transforms.gaps import observed_span
 
 SIDE = 50
-"""Points along each side of a component, and cells along each side of the map of the data."""
+"""Cells along each side of the map of the data."""
 
 
 @stored("curve surface", "basis name axis zone limits cells")
@@ -66,34 +67,15 @@ class CurveSurface(CurveTerm):
         if limits[0] == limits[1]:
             raise SemifuncError("This surface's second argument has one value throughout.")
         ordered = np.sort(values.ravel()[:: 1 + values.size // 4_000])
-        basis = TensorBasis(
-            [
-                Margin.on(grid.points, along, grid.period),
-                Margin.on(np.append(ordered, limits), across),
-            ],
-            skipped,
-        )
-        ends = np.array([grid.points[[0, -1]], limits])
-        bins = [
-            np.minimum((v - low) * (SIDE / (high - low)), SIDE - 1).astype(int)
-            for v, (low, high) in zip((grid.points, values), ends)
-        ]
-        used = np.flatnonzero(
-            np.bincount(np.broadcast_to(bins[0] * SIDE + bins[1], seen.shape)[seen])
-        )
-        cells = (
-            ends[:, 0]
-            + (np.column_stack(np.divmod(used, SIDE)) + 0.5) * np.ptp(ends, axis=1) / SIDE
-        )
-        description = f"tensor, {len(basis.margins[0])} × {len(basis.margins[1])}"
-        deriv = spec.get("deriv", 0)
+        first = Margin.on(grid.points, along, grid.period)
+        basis = TensorBasis([first, Margin.on(np.append(ordered, limits), across)], skipped)
         return {
             "grid": grid,
-            "description": description,
-            "deriv": deriv,
+            "description": basis.description,
+            "deriv": spec.get("deriv", 0),
             "basis": basis,
             "limits": limits,
-            "cells": cells,
+            "cells": _cells(grid.points, values, seen),
         }
 
     @property
@@ -122,8 +104,7 @@ class CurveSurface(CurveTerm):
         if deriv:
             raise SemifuncError(f"{self.label} is a surface, and has no deriv=.")
         if at is None:
-            sides = np.linspace(*self.info().ranges.T, num=SIDE).T  # type: ignore[call-overload]
-            points, values = (side.ravel() for side in np.meshgrid(*sides, indexing="ij"))
+            points, values = square_mesh(self.info().ranges).T
         elif isinstance(at, pd.DataFrame) and {"t", self.name} <= set(at.columns):
             points, values = self.arguments(at)[0], read_points(at, self.name, self.zone)
         else:
@@ -136,14 +117,20 @@ class CurveSurface(CurveTerm):
         return Component(shown, columns, np.zeros(len(points)))
 
     def info(self) -> TermInfo:
-        info = super().info()
-        info.kind, info.arguments, info.axes = (
-            "surface",
-            ["t", self.name],
-            [self.grid.axis, self.axis],
-        )
-        info.ranges, info.points = np.array([self.grid.points[[0, -1]], self.limits]), self.cells
-        return info
+        info = replace(super().info(), kind="surface", arguments=["t", self.name])
+        ranges = np.array([self.grid.points[[0, -1]], self.limits])
+        return replace(info, axes=[self.grid.axis, self.axis], ranges=ranges, points=self.cells)
+
+
+def _cells(points: Array, values: Array, seen: Array) -> Array:
+    """The middles of the cells in which some value was seen."""
+    lows, widths = np.array([[v.min(), np.ptp(v) / SIDE] for v in (points, values)]).T
+    along, across = (
+        np.minimum((v - low) / width, SIDE - 1).astype(int)
+        for v, low, width in zip((points, values), lows, widths)
+    )
+    used = np.flatnonzero(np.bincount(np.broadcast_to(along * SIDE + across, seen.shape)[seen]))
+    return lows + (np.column_stack(np.divmod(used, SIDE)) + 0.5) * widths
 
 
 @stored("af", "means")
@@ -167,9 +154,8 @@ class AdditiveCurveTerm(CurveSurface):
         some = np.sort(curves, axis=0)[:: 1 + len(curves) // 200]
         means = fields["basis"].margins[1](some.ravel()).reshape(*some.shape, -1).mean(axis=0)
         name = training.reader.curves[spec.inputs[0]].name
-        return cls(
-            **fields, name="value" if name == "t" else name, means=means * spec.has_intercept
-        )
+        name = "value" if name == "t" else name
+        return cls(**fields, name=name, means=means * spec.has_intercept)
 
     def raw(self, block: Block) -> Array:
         curves, margin, parts = block[self.inputs[0]], self.basis.margins[1], []
@@ -179,10 +165,8 @@ class AdditiveCurveTerm(CurveSurface):
         return self.basis.columns(np.concatenate(parts) - self.quadrature.T @ self.means)
 
     def across(self, points: Array, values: Array) -> Array:
-        means = [
-            np.interp(points, self.grid.points, column, period=self.grid.period)
-            for column in self.means.T
-        ]
+        known, period = self.grid.points, self.grid.period
+        means = [np.interp(points, known, column, period=period) for column in self.means.T]
         return super().across(points, values) - np.column_stack(means)
 
 
@@ -190,12 +174,7 @@ class AdditiveCurveTerm(CurveSurface):
 @dataclass(eq=False, kw_only=True)
 class VaryingCurveTerm(CurveSurface):
     call: ClassVar[str] = "f"
-    accepts: ClassVar = {
-        **options.CURVE,
-        **MARGINS,
-        "period": options.positive,
-        "along": options.anything,
-    }
+    accepts: ClassVar = {**AdditiveCurveTerm.accepts, "along": options.anything}
     input_options: ClassVar = {"along": "axis"}
     required: ClassVar = {"along"}
 
@@ -212,11 +191,8 @@ class VaryingCurveTerm(CurveSurface):
         for gap in far_gaps(values, values):
             above = gap[0] >= np.median(values)
             bulk[int(above)] = min(gap[0], bulk[1]) if above else gap[1]
-            far = training.sample.index[(values < bulk[0]) | (values > bulk[1])]
-            notes = [
-                f"{variable.name} is far from its other values in {show_rows(far)}, and was "
-                f"clipped."
-            ]
+            far = show_rows(training.sample.index[(values < bulk[0]) | (values > bulk[1])])
+            notes = [f"{variable.name} is far from its other values in {far}, and was clipped."]
         seen, place = np.ones(curves.shape, bool), np.arange(curves.shape[1])
         if spec.get("gaps") == "outside":
             first, last = observed_span(training.sample.values[spec.inputs[0]])
@@ -225,7 +201,7 @@ class VaryingCurveTerm(CurveSurface):
             **cls.common(spec, grid, values.clip(*bulk)[:, None], seen, skipped=0),
             inputs=spec.inputs,
             notes=notes,
-            name=quoted_name(variable.name) or variable.name,
+            name=variable.shown_name,
             axis=variable.axis,
             zone=variable.zone,
             centres=np.zeros(()),
@@ -244,10 +220,5 @@ class VaryingCurveTerm(CurveSurface):
         return self.basis.combine(factors) - self.centres
 
     def outside_range(self, block: Block) -> list[str]:
-        values, (low, high) = block[self.inputs[1]].clip(*self.bulk), self.limits
-        inside = low - 1e-6 * (high - low) <= values.min() and values.max() <= high + 1e-6 * (
-            high - low
-        )
-        return [
-            f"{self.name} lies outside its training range, {show_range(low, high, self.axis)}."
-        ] * (not inside)
+        values = block[self.inputs[1]].clip(*self.bulk)
+        return beyond_range(self.name, values, self.limits, self.axis)

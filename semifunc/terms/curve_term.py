@@ -12,9 +12,10 @@ import numpy as np
 from semifunc.data.axis import format_point
 from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError
+from semifunc.formula.binder import Training
 from semifunc.formula.reader import Block
 from semifunc.state import Array, stored
-from semifunc.terms.base import Term, TermInfo, TermSpec, Training, read_points, show_points
+from semifunc.terms.base import Term, TermInfo, TermSpec, read_points, show_points
 
 
 def sample_curves(spec: TermSpec, training: Training) -> tuple[Grid, Array]:
@@ -45,20 +46,11 @@ class CurveTerm(Term):
 
     def info(self) -> TermInfo:
         ranges = self.grid.points[self.grid.segments]
-        return TermInfo(
-            self.label,
-            self.shows,
-            self.description,
-            ["t"],
-            [self.grid.axis],
-            ranges,
-            deriv=self.deriv,
-            grid_size=len(self.grid.points),
-            caveat=self.caveat,
-            support=None
-            if self.support is None
-            else np.column_stack([self.grid.points, self.support]),
-        )
+        info = TermInfo(self.label, self.shows, self.description, ["t"], [self.grid.axis], ranges)
+        info.deriv, info.grid_size, info.caveat = self.deriv, len(self.grid.points), self.caveat
+        if self.support is not None:
+            info.support = np.column_stack([self.grid.points, self.support])
+        return info
 
     def arguments(self, at: Any) -> tuple[Array, dict[str, Any]]:
         """The points of a component, as numbers and as they are shown."""
@@ -87,8 +79,7 @@ class LinearCurveTerm(CurveTerm):
 
     @abstractmethod
     def omitted_root(self, points: Array) -> Array:
-        """A root of β's prior covariance, at a penalty of one, in directions that
-        have no column."""
+        """A root of β's prior covariance, at a penalty of one, in directions without a column."""
 
     def raw(self, block: Block) -> Array:
         columns = block[self.inputs[0]] @ self.weights

@@ -19,13 +19,11 @@ from semifunc.formula.reader import (
     Reader,
     observed_key,
 )
-from semifunc.linalg import Partial, Piece, dense, scale_rows
+from semifunc.pieces import CrossProducts, Partial, Piece, dense, scale_rows
 from semifunc.state import Array, stored
-from semifunc.terms.base import MOST_COLUMNS, Term, TermSpec
+from semifunc.terms.base import MOST_COLUMNS, TOLERANCE, Term, TermSpec
 from semifunc.terms.parametric import Parametric
 from semifunc.transforms.treatment import Treatment
-
-MOST_DENSE_LEVELS = 200
 
 
 @stored("effect", "term label by level intercept predictor start")
@@ -67,7 +65,8 @@ class Effect:
             return scale_rows(compute(block), np.asarray(self.multiplier(block)) ** power)
         rows = np.flatnonzero(block[self.by] == self.level)
         rows = rows if len(rows) else np.zeros(1, int)  # which then counts for nothing
-        own = compute({key: block[key][rows] for key in self.term.inputs} | {COUNT: len(rows)})
+        keys = block.keys() & {*self.term.inputs, TOLERANCE}
+        own = compute({key: block[key][rows] for key in keys} | {COUNT: len(rows)})
         own = own if block[self.by][rows[0]] == self.level else scale_rows(own, np.zeros(1))
         return Partial(rows, own, block[COUNT], (self.by, self.level))
 
@@ -78,13 +77,14 @@ class Effect:
         own = coefficients[self.columns]
         return dense(self._on_own_rows(lambda on: self.term.value(on, own)[:, None], block))[:, 0]
 
-    def omitted(self, block: Block, tolerance: Array) -> Array | float:
-        if self.by is None:
-            return self.term.omitted_within(block, tolerance)
-
+    def omitted(self, block: Block, tolerance: Array | None = None) -> Array | float:
         def column(on: Block) -> Array:
             return np.zeros((on[COUNT], 1)) + np.reshape(self.term.omitted(on), (-1, 1))
 
+        if tolerance is not None:
+            block = block | {TOLERANCE: tolerance / (self.multiplier(block) ** 2 + 1e-100)}
+        if self.by is None:
+            return self.term.omitted(block)
         return dense(self._on_own_rows(column, block, power=2))[:, 0]
 
 
@@ -114,14 +114,13 @@ class Design:
     eliminated: int | None = None
 
     def with_terms(self, specs: list[TermSpec], may_eliminate: bool) -> Design:
-        terms, eliminated = [spec.term for spec in specs], None
-        urges = [term.urge_to_eliminate for term in terms]
-        if np.inf in urges and not may_eliminate:
+        terms = [spec.term for spec in specs]
+        if not may_eliminate and any(term.is_error for term in terms):
             raise SemifuncError(
                 "ar1() cannot be fitted in this family. Use groups= for clustered errors."
             )
-        if may_eliminate and max(urges, default=0) > MOST_DENSE_LEVELS:
-            eliminated = int(np.argmax(urges))
+        many = [n for n, term in enumerate(terms) if term.has_many_levels and may_eliminate]
+        eliminated = max(many, key=lambda n: (terms[n].is_error, terms[n].size), default=None)
         # By label, so that the formula's order cannot matter.
         starts, stride = [0] * len(terms), len(self.parametric.names)
         for number in sorted(set(range(len(terms))) - {eliminated}, key=lambda n: terms[n].label):
@@ -142,8 +141,7 @@ class Design:
         return replace(self, effects=effects, eliminated=eliminated)
 
     def with_effect_terms(self, terms: dict[int, Term]) -> Design:
-        """With other terms of the same size in some effects, and only the variables
-        still needed."""
+        """With other terms of the same size in some effects, and without idle variables."""
         effects = [replace(e, term=terms.get(n, e.term)) for n, e in enumerate(self.effects)]
         needed = {RESPONSE, SECOND_RESPONSE, STRATA, *self.offsets}
         needed |= {key for product in self.parametric.products for key in product.keys}
@@ -185,6 +183,45 @@ class Design:
     def parametric_columns(self, predictor: int) -> slice:
         return slice(predictor * self.stride, predictor * self.stride + len(self.parametric.names))
 
+    @cached_property
+    def parts(self) -> list[Array]:
+        """The columns of each level of a `by` factor, if those are most of the design."""
+        factors: dict[str | None, dict[int, list[int]]] = {}
+        for effect in self.effects:
+            if effect.level is not None:
+                own = factors.setdefault(effect.by, {}).setdefault(effect.level, [])
+                own += range(effect.start, effect.columns.stop)
+        for levels in factors.values():
+            if len(levels) > 3 and sum(map(len, levels.values())) > 0.7 * self.dense_width:
+                return [np.sort(columns) for columns in levels.values()]
+        return []
+
+    def by_priority(self, columns: Array) -> Array:
+        """Of aliased columns, intercepts are kept first, then the terms' own, then the others."""
+        ranks = np.ones(self.dense_width)
+        for predictor in range(len(self.predictors)):
+            ranks[self.parametric_columns(predictor)] = 2 * ~self.is_intercept
+        return columns[np.argsort(ranks[columns], kind="stable")]
+
+    def centred_gram(self, effect: Effect, gram: Array) -> Array:
+        """An effect's cross-products about its mean, if the parametric columns carry that."""
+        own, ordinary = effect.columns, self.parametric_columns(effect.predictor)
+        one = effect.intercept
+        total = 0.0 if one is None else one @ gram[ordinary, ordinary] @ one
+        if not total > 1e-9:
+            return gram[own, own]
+        sums = gram[own, ordinary] @ one
+        return gram[own, own] - np.outer(sums, sums) / total
+
+    def is_constant(self, effect: Effect, gram: Array) -> bool:
+        """Whether an effect's input has one value on all its rows, so nothing identifies it."""
+        if effect.level is None or effect.start >= self.dense_width:
+            return False
+        whole = gram.diagonal()[effect.columns].sum()
+        return bool(self.centred_gram(effect, gram).trace() <= 1e-11 * whole)
+
+    # From rows to columns
+
     def treat(self, block: Block) -> Block:
         """The block as terms see it."""
         treated = dict(block)
@@ -199,6 +236,39 @@ class Design:
         """The raw columns, which all linear predictors share, in the order of the coefficients."""
         parametric = self.parametric.columns(block, block[COUNT])
         return [parametric, *(effect.raw(block) for effect in self.ordered[0])]
+
+    def _project(self, piece: int, raw: Array) -> Array:
+        """From a row for each of a piece's columns to one for each of its coefficients."""
+        is_term = 0 < piece <= len(self.ordered[0])
+        return self.ordered[0][piece - 1].term.project(raw) if is_term else raw
+
+    def project(self, pieces: list[Piece], raw: Array) -> Array:
+        """The same for all the pieces. Any further rows stay as they are."""
+        parts = np.split(raw, np.cumsum([piece.shape[1] for piece in pieces]))
+        return np.concatenate([self._project(*each) for each in enumerate(parts)])
+
+    def dense_columns(self, pieces: list[Piece]) -> Array:
+        """The rows of the design matrix itself, without any eliminated levels."""
+        kept = pieces if self.eliminated is None else pieces[:-1]
+        return np.hstack([self._project(n, dense(piece).T).T for n, piece in enumerate(kept)])
+
+    def gram(self, products: CrossProducts) -> tuple[Array, Array | None, Array | None]:
+        """For the pieces and one more: the dense columns' Gram matrix, and for any eliminated
+        levels its diagonal and its rows."""
+        apart = None if self.eliminated is None else len(products.layout) - 2
+        size = self.stride + products.layout[-1][1]
+        own = (effect.columns for effect in self.ordered[0])
+        places = [self.parametric_columns(0), *own, slice(self.stride, size)]
+        gram = np.zeros((size, size))
+        rows = None if apart is None else np.zeros((products.layout[apart][1], size))
+        for first, second, raw in products.pairs(but=apart):
+            block = self._project(second, self._project(first, raw).T)
+            if rows is not None and first == apart:
+                rows[:, places[second]] = block.T
+            else:
+                gram[places[second], places[first]] = block
+                gram[places[first], places[second]] = block.T
+        return gram, None if apart is None else products.diagonal(apart), rows
 
     def expand(self, coefficients: Array, predictor: int = 0) -> list[Array]:
         """The coefficients of each piece."""

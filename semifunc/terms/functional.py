@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from semifunc.data.grid import Grid
+from semifunc.formula.binder import Training
 from semifunc.formula.reader import Block
 from semifunc.kernels.adaptive import LocalPrior, SmoothAndRough, VarianceProfile
 from semifunc.kernels.basis import Basis
@@ -18,9 +19,10 @@ from semifunc.kernels.spline import SplineBasis
 from semifunc.kernels.tabulated import TabulatedBasis
 from semifunc.linalg import cosines, row_squares
 from semifunc.state import Array, stored
-from semifunc.terms import kernel_choice, options
-from semifunc.terms.base import Component, Settings, TermFit, TermSpec, Training
+from semifunc.terms import options
+from semifunc.terms.base import TOLERANCE, Component, TermFit, TermSpec
 from semifunc.terms.curve_term import LinearCurveTerm, count_support, sample_curves
+from semifunc.terms.options import Settings
 from semifunc.terms.reduction import Integrals, Reduction, count_unseen, polynomials, sketch
 
 MOST_NODES = 1_200
@@ -47,7 +49,7 @@ class FunctionalTerm(LinearCurveTerm):
     def learn(cls, spec: TermSpec, training: Training) -> FunctionalTerm:
         grid, curves = sample_curves(spec, training)
         offset = cls.learn_offset(spec, curves)
-        kernel = kernel_choice.kernel_name(spec)
+        kernel = options.kernel_name(spec.settings)
         basis = _basis(spec, grid, kernel)
         full = min(len(grid.points), training.size, basis.size)
         initial = max(8 * training.count**0.1, min(len(grid.points) / 4, 240))
@@ -69,7 +71,7 @@ class FunctionalTerm(LinearCurveTerm):
             reduction = Reduction.of(np.vstack([curves, faint]), offset, integrals, rank, sweeps)
         return cls(
             grid=grid,
-            description=kernel_choice.describe_kernel(spec),
+            description=options.describe_kernel(spec.settings),
             deriv=spec.get("deriv", 0),
             offset=offset,
             weights=integrals.weights(reduction.loadings[:, min(unseen, basis.n_free) :]),
@@ -87,10 +89,10 @@ class FunctionalTerm(LinearCurveTerm):
 
     @classmethod
     def candidates(cls, spec: TermSpec, training: Training) -> list[Settings]:
-        if not kernel_choice.is_untuned(spec):
-            return []
         grid = sample_curves(spec, training)[0]
-        return kernel_choice.kernel_candidates(spec, _coordinates(spec, grid)(grid.points))
+        return options.kernel_candidates(
+            spec.settings, lambda: _coordinates(spec, grid)(grid.points)
+        )
 
     @property
     def n_free(self) -> int:
@@ -105,22 +107,21 @@ class FunctionalTerm(LinearCurveTerm):
         return self.reduction.directions.shape[1]
 
     def omitted(self, block: Block) -> Array:
+        """On a long grid a few probes tell for which rows it is worth computing."""
         curves = block[self.inputs[0]]
+        if TOLERANCE not in block or len(self.offset) <= LONG_GRID:
+            return self._omitted(curves)
+        omitted = row_squares(curves @ self._probes - self.offset @ self._probes)
+        if (matters := omitted > block[TOLERANCE]).any():
+            omitted[matters] = self._omitted(curves[matters])
+        return omitted
+
+    def _omitted(self, curves: Array) -> Array:
         if len(curves) < 2 * curves.shape[1]:
             return row_squares(self._left_out(curves - self.offset))
         left_out = curves @ self._left_out_by_point
         left_out -= self.offset @ self._left_out_by_point
         return row_squares(left_out)
-
-    def omitted_within(self, block: Block, tolerance: Array) -> Array:
-        """On a long grid a few probes tell for which rows it is worth computing."""
-        if len(self.offset) <= LONG_GRID:
-            return self.omitted(block)
-        curves = block[self.inputs[0]]
-        omitted = row_squares(curves @ self._probes - self.offset @ self._probes)
-        if (matters := omitted > tolerance).any():
-            omitted[matters] = self.omitted({self.inputs[0]: curves[matters]})
-        return omitted
 
     @cached_property
     def _probes(self) -> Array:
@@ -151,9 +152,8 @@ class FunctionalTerm(LinearCurveTerm):
         # On a long grid the omitted is smooth enough to interpolate, and dear to compute.
         nodes = place_knots(self.grid.points, 200)
         omitted = row_squares(self.omitted_root(nodes, deriv))
-        return Component(
-            arguments, columns, np.interp(points, nodes, omitted, period=self.grid.period)
-        )
+        omitted = np.interp(points, nodes, omitted, period=self.grid.period)
+        return Component(arguments, columns, omitted)
 
     def omitted_root(self, points: Array, deriv: int = 0) -> Array:
         return self.reduction.left_out(self._features(points, deriv))
@@ -181,7 +181,7 @@ class FunctionalTerm(LinearCurveTerm):
 
 
 def _coordinates(spec: TermSpec, grid: Grid) -> Coordinates:
-    if kernel_choice.kernel_name(spec) == "polynomial":
+    if options.kernel_name(spec.settings) == "polynomial":
         return Coordinates(grid.points[:1], np.ptp(grid.points, keepdims=True))
     return Coordinates(np.zeros(1), np.ones(1), grid.period)
 
@@ -201,7 +201,9 @@ def _basis(spec: TermSpec, grid: Grid, kernel: str) -> Basis:
         if (rank := spec.options.get("rank", "full")) != "full" and len(nodes) > LONG_GRID:
             nodes = place_knots(grid.points, min(max(3 * rank, LONG_GRID), MOST_NODES))
         coordinates = _coordinates(spec, grid)
-        basis = LandmarkBasis.on(kernel_choice.make_kernel(spec), coordinates, coordinates(nodes))
+        basis = LandmarkBasis.on(
+            options.make_kernel(spec.settings), coordinates, coordinates(nodes)
+        )
         is_dear = len(grid.points) > len(nodes) and basis.size > 100 and grid.period is None
         return TabulatedBasis.of(basis, nodes) if is_dear else basis
     spline = SplineBasis.on(place_knots(grid.points, ADAPTIVE_KNOTS), order, grid.period)

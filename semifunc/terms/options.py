@@ -1,4 +1,4 @@
-"""Checks of option values. Each returns the value in its plain type, or raises."""
+"""The options of terms: a check for each, and the kernel that they name together."""
 
 from __future__ import annotations
 
@@ -11,10 +11,14 @@ from typing import Any
 import numpy as np
 
 from semifunc.errors import SemifuncError, check_choice, check_whole
-from semifunc.state import Function
+from semifunc.kernels.functions import Custom, Gaussian, Kernel, Matern, Polynomial, ThinPlate
+from semifunc.kernels.landmarks import spread_landmarks, typical_distance
+from semifunc.state import Array, Function
 from semifunc.transforms.gaps import GapRule
 
+Settings = dict[str, Any]
 Check = Callable[[str, Any], Any]
+"""From an option's name and value to the value in its plain type, or an error."""
 KERNELS = ("spline", "gaussian", "matern", "polynomial", "adaptive")
 
 
@@ -80,3 +84,53 @@ KERNEL: dict[str, Check] = {
     "degree": whole(1, 10),
     "period": positive,
 }
+
+
+_USES = {
+    "order": ("spline", "adaptive", "matern"),
+    "bandwidth": ("gaussian", "matern"),
+    "degree": ("polynomial",),
+    "period": ("spline", "adaptive", "gaussian", "matern"),
+}
+
+
+def kernel_name(settings: Settings) -> str:
+    kernel = settings.get("kernel", "spline")
+    name = "callable" if isinstance(kernel, Function) else kernel
+    for option, kernels in _USES.items():
+        if option in settings and name not in kernels:
+            raise SemifuncError(
+                f"{option}= has no meaning for the {name} kernel. It goes with "
+                f"kernel={' or '.join(map(repr, kernels))}."
+            )
+    return name
+
+
+def make_kernel(settings: Settings) -> Kernel:
+    match kernel_name(settings):
+        case "gaussian":
+            return Gaussian(settings["bandwidth"])
+        case "matern":
+            return Matern(settings["bandwidth"], settings.get("order", 2))
+        case "polynomial":
+            return Polynomial(settings["degree"])
+        case "callable":
+            return Custom(settings["kernel"])
+    return ThinPlate()
+
+
+def kernel_candidates(settings: Settings, placed: Callable[[], Array]) -> list[Settings]:
+    """Values to try for a bandwidth or degree that is left out, given points as the kernel sees."""
+    name = kernel_name(settings)
+    if name in _USES["degree"] and "degree" not in settings:
+        return [{"degree": degree} for degree in range(1, 7)]
+    if name in _USES["bandwidth"] and "bandwidth" not in settings:
+        usual = typical_distance(spread_landmarks(placed(), 100))
+        return [{"bandwidth": usual * 3.0**power} for power in range(-3, 2)]
+    return []
+
+
+def describe_kernel(settings: Settings, dimensions: int = 1) -> str:
+    name = kernel_name(settings)
+    shown = [f"{option} {settings[option]:.6g}" for option in _USES if option in settings]
+    return ", ".join(["thin plate" if name == "spline" and dimensions > 1 else name, *shown])

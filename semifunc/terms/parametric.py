@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
 import patsy
 
 from semifunc.errors import SemifuncError
+from semifunc.formula.binder import Training
 from semifunc.formula.reader import Block, Reader
 from semifunc.formula.scalars import ScalarVariable
 from semifunc.formula.stateful import MOST_PARAMETRIC_COLUMNS
+from semifunc.linalg import row_kronecker
 from semifunc.state import Array, stored
-from semifunc.terms.base import Training
 
 
 class _Prototype:
@@ -49,15 +49,11 @@ class Product:
     stop: int
 
     def columns(self, block: Block, count: int) -> Array:
-        factors = (
+        factors = [
             block[key].reshape(count, -1) if contrast is None else contrast[block[key]]
             for key, contrast in zip(self.keys, self.contrasts)
-        )
-        return reduce(
-            lambda left, right: (right[:, :, None] * left[:, None, :]).reshape(count, -1),
-            factors,
-            np.ones((count, 1)),
-        )
+        ]
+        return row_kronecker(factors[::-1]) if factors else np.ones((count, 1))
 
 
 @stored("parametric", "names products centres scales")
@@ -106,12 +102,9 @@ class Parametric:
     def combination(self, key: str | None, values: Array, constant: Array | None) -> Array | None:
         """Coefficients whose prediction is `values[level]`, from the factor `key` alone."""
         own = [product for product in self.products if product.keys == [key]]
-        columns = [
-            product.columns({str(key): np.arange(len(values))}, len(values)) for product in own
-        ]
-        matrix = np.hstack([np.full((len(values), 1), constant is not None), *columns]).astype(
-            float
-        )
+        levels, count = {str(key): np.arange(len(values))}, len(values)
+        ones = np.full((count, 1), float(constant is not None))
+        matrix = np.hstack([ones, *(product.columns(levels, count) for product in own)])
         solution = np.linalg.lstsq(matrix, values, rcond=None)[0]
         if not np.allclose(matrix @ solution, values):
             return None
@@ -153,9 +146,8 @@ def _code(
     products, start = [], 0
     for term, codings in info.term_codings.items():
         for coding in codings:
-            contrasts = [
-                getattr(coding.contrast_matrices.get(f), "matrix", None) for f in coding.factors
-            ]
+            coded = map(coding.contrast_matrices.get, coding.factors)
+            contrasts = [getattr(contrast, "matrix", None) for contrast in coded]
             own = [factor.key for factor in coding.factors]
             products.append(Product(term.name(), own, contrasts, start, start + coding.num_columns))
             start += coding.num_columns

@@ -14,12 +14,14 @@ import numpy as np
 
 from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError
+from semifunc.formula.binder import Training
 from semifunc.kernels.series import Tabulated, Trigonometric, wavelets
 from semifunc.linalg import gram_root, invert_lower, orthonormal, principal_axes, row_squares
 from semifunc.state import Array, stored
 from semifunc.terms import options
-from semifunc.terms.base import Component, Settings, TermSpec, Training
+from semifunc.terms.base import Component, TermSpec
 from semifunc.terms.curve_term import LinearCurveTerm, count_support, sample_curves
+from semifunc.terms.options import Settings
 
 MOST_CHOSEN_DIM = 150
 CONDITION_LIMIT = 1e14
@@ -80,6 +82,10 @@ class ProjectionTerm(LinearCurveTerm):
             support=count_support(spec, training),
             truncation=spec.get("truncation"),
         )
+
+    @classmethod
+    def awaits(cls, spec: TermSpec) -> str | None:
+        return None if "functions" in spec.chosen else "dimension"
 
     def admit(self, spec: TermSpec, covariance: Array) -> Settings:
         values, vectors = np.linalg.eigh(covariance)

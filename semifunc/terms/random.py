@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from semifunc.errors import SemifuncError
-from semifunc.formula.expression import quoted_name
+from semifunc.formula.binder import Training
 from semifunc.formula.levels import Levels
 from semifunc.formula.reader import COUNT, Block
-from semifunc.linalg import Banded
+from semifunc.pieces import Banded
 from semifunc.state import Array, stored
 from semifunc.terms import options
-from semifunc.terms.base import Component, Term, TermInfo, TermSpec, Training
+from semifunc.terms.base import Component, Term, TermInfo, TermSpec
 
 
 @stored("re", "name levels")
@@ -38,19 +38,11 @@ class RandomTerm(Term):
                 f"Every row has its own level of {variable.name}, so its random intercepts cannot "
                 "be told from the noise. Leave the term out."
             )
-        return cls(name=quoted_name(variable.name) or variable.name, levels=variable.levels)
-
-    @property
-    def n_free(self) -> int:
-        return 0
+        return cls(name=variable.shown_name, levels=variable.levels)
 
     @property
     def size(self) -> int:
         return len(self.levels)
-
-    @property
-    def urge_to_eliminate(self) -> float:
-        return self.size
 
     def raw(self, block: Block) -> Banded:
         return self._indicators(block[self.inputs[0]])
@@ -72,9 +64,8 @@ class RandomTerm(Term):
         return Component({self.name: levels}, self._indicators(codes), (codes < 0) * 1.0)
 
     def info(self) -> TermInfo:
-        return TermInfo(
-            self.label, "levels", f"{self.size} levels", [self.name], ["number"], np.zeros((0, 2))
-        )
+        description, no_ranges = f"{self.size} levels", np.zeros((0, 2))
+        return TermInfo(self.label, "levels", description, [self.name], ["number"], no_ranges)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -87,10 +78,6 @@ class Population(Term):
     @classmethod
     def learn(cls, spec: TermSpec, training: Training) -> Term:
         raise NotImplementedError("it is made from a fitted term")
-
-    @property
-    def n_free(self) -> int:
-        return 0
 
     @property
     def size(self) -> int:

@@ -17,7 +17,8 @@ from scipy.linalg import lapack
 
 from semifunc.data.grid import Grid
 from semifunc.kernels.basis import Basis
-from semifunc.linalg import Banded, cosines, orthonormal, row_squares, scale_rows, transpose_times
+from semifunc.linalg import cosines, orthonormal, row_squares
+from semifunc.pieces import Banded, scale_rows, transpose_times
 from semifunc.state import Array, stored
 
 
@@ -46,9 +47,8 @@ class Integrals:
 
     def polynomial_parts(self) -> Array:
         """For each basis function, as a column, the polynomial that is taken out of it."""
-        return self.basis.project(
-            transpose_times(self.basis.raw(self.grid.points), self._duals.T)
-        ).T
+        raw = self.basis.raw(self.grid.points)
+        return self.basis.project(transpose_times(raw, self._duals.T)).T
 
 
 def polynomials(grid: Grid, points: Array, count: int, deriv: int = 0) -> Array:
@@ -66,15 +66,14 @@ def count_unseen(grid: Grid, centred: Array) -> int:
     size = np.sqrt(row_squares(curves.T).max() / len(curves))
     if np.abs(curves.sum(axis=1)).mean() > 2 * size:
         return 0
-    for count in range(min(1 if grid.period else 4, len(grid.points) - 2)):
-        shape = (
-            polynomials(grid, grid.points, count + 1)[:, -1] if count else np.ones(len(curves.T))
-        )
+    most = max(min(1 if grid.period else 4, len(grid.points) - 2), 0)
+    for count in range(most):
+        shape = polynomials(grid, grid.points, count + 1)[:, -1]
         sums, integrals = curves @ shape, curves @ (shape * grid.weights) / grid.weights.mean()
         plain, whole = np.sqrt(np.mean(np.square([sums, integrals]), axis=1))
         if not (whole < 1e-4 * size or (plain < 0.02 * size and whole < 2 * size)):
             return count
-    return max(min(1 if grid.period else 4, len(grid.points) - 2), 0)
+    return most
 
 
 @stored("reduction", "free_scales overlap directions")
@@ -116,9 +115,10 @@ class Reduction:
             directions = _leading(seen[:, count:], np.abs(seen).max(initial=0.0))
             if sweep + 1 < sweeps:
                 padded = np.vstack([np.zeros((n_free, directions.shape[1])), directions])
-                scores = (
-                    curves @ integrals.weights(padded) if features is None else features.T @ padded
-                )
+                if features is None:
+                    scores = curves @ integrals.weights(padded)
+                else:
+                    scores = features.T @ padded
         overlap = np.zeros((n_free, basis.size))
         overlap[distinct] = np.linalg.solve(triangle[:count, :count], seen[:, :count].T)
         found = directions.shape[1]
@@ -159,9 +159,8 @@ def sketch(curves: Array, offset: Array, rows: int) -> Array:
     places = np.empty(count, int)
     places[np.argsort(curves @ (2 + np.sin(np.linspace(0, np.pi, size))))] = np.arange(count)
     mixing = Banded(places % rows, _signs(count)[None, places], rows)
-    sums = mixing.transposed @ curves - np.outer(
-        np.bincount(mixing.first, mixing.values[0]), offset
-    )
+    sums = mixing.transposed @ curves
+    sums -= np.outer(np.bincount(mixing.first, mixing.values[0]), offset)
     return sums * np.sqrt(rows / count)
 
 

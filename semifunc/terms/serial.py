@@ -14,17 +14,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from semifunc.errors import SemifuncError
-from semifunc.formula.expression import quoted_name
+from semifunc.formula.binder import Training
 from semifunc.formula.reader import COUNT, Block, Rows
-from semifunc.linalg import Banded
+from semifunc.pieces import Banded
 from semifunc.solver.penalty import Penalty
 from semifunc.state import Array, stored
 from semifunc.terms import options
-from semifunc.terms.base import Component, Term, TermInfo, TermSpec, Training, show_points
+from semifunc.terms.base import Component, Term, TermInfo, TermSpec, show_points
 
 LEAST_NOISE = 1e-4
-"""The variance of the independent noise, over that of the series, at which there is
-as good as none."""
+"""The independent noise's variance, over the series', at which there is as good as none."""
 
 
 def _correlation(name: str, value: Any) -> float:
@@ -56,11 +55,8 @@ class SerialPenalty(Penalty):
         links, fresh = np.exp(-decay), -np.expm1(-2 * decay)
         diagonal = np.append(1.0, 1 / fresh) + np.append(links**2 / fresh, 0.0)
         size = np.exp(parameters[0])
-        return (
-            size * diagonal,
-            -size * links / fresh,
-            len(diagonal) * parameters[0] - np.log(fresh).sum(),
-        )
+        log_determinant = len(diagonal) * parameters[0] - np.log(fresh).sum()
+        return size * diagonal, -size * links / fresh, log_determinant
 
 
 @stored("ar1", "name axis zone series times step rate alone")
@@ -71,6 +67,7 @@ class SerialTerm(Term):
     accepts: ClassVar = {"rho": _correlation, "by": options.anything}
     input_options: ClassVar = {"by": "group"}
     is_random: ClassVar[bool] = True
+    is_error: ClassVar[bool] = True
 
     name: str
     axis: str
@@ -80,8 +77,7 @@ class SerialTerm(Term):
     """With `series`, each level, in order."""
     step: float
     alone: Array
-    """Whether a level has one row. Its value is then that row's own error, which
-    predicts nothing."""
+    """Whether a level has one row. Its value is then that row's error, which predicts nothing."""
     rate: float | None = None
     """`-log(rho)`, once it is fitted."""
     rho_is_given: bool = False
@@ -95,7 +91,7 @@ class SerialTerm(Term):
         if len(steps) < 3:
             raise SemifuncError(f"ar1() needs series of several values of {variable.name}.")
         return cls(
-            name=quoted_name(variable.name) or variable.name,
+            name=variable.shown_name,
             axis=variable.axis,
             zone=variable.zone,
             series=places.real.astype(np.int32),
@@ -106,16 +102,8 @@ class SerialTerm(Term):
         )
 
     @property
-    def n_free(self) -> int:
-        return 0
-
-    @property
     def size(self) -> int:
         return len(self.times)
-
-    @property
-    def urge_to_eliminate(self) -> float:
-        return np.inf
 
     def penalty(self) -> Penalty:
         steps = np.maximum(np.diff(self.times) / self.step, 1e-6)
@@ -136,14 +124,12 @@ class SerialTerm(Term):
         """Each place's expectation given the levels, and the share of its variance that is left."""
         levels = self.series + 1j * self.times
         if self.rate is None:
-            return Banded(
-                np.searchsorted(levels, places), np.ones((1, len(places))), self.size
-            ), places
+            own_levels = np.searchsorted(levels, places)
+            return Banded(own_levels, np.ones((1, len(places))), self.size), np.zeros(len(places))
         first = np.clip(np.searchsorted(levels, places, "right") - 1, 0, self.size - 2)
         pair = first + np.arange(2)[:, None]
-        apart = np.where(
-            self.series[pair] == places.real, (places.imag - self.times[pair]) / self.step, np.inf
-        )
+        steps = (places.imag - self.times[pair]) / self.step
+        apart = np.where(self.series[pair] == places.real, steps, np.inf)
         # Beyond an end of the whole array both lie on one side, and the nearer screens the other.
         apart[0, (apart[1] >= 0) & np.isfinite(apart[1])] = apart[1, apart[0] < 0] = np.inf
         apart[1, apart[0] == 0] = np.inf
@@ -163,17 +149,11 @@ class SerialTerm(Term):
             raise SemifuncError(
                 f"{self.label} is given at the training times. Use predict_terms(new)."
             )
-        shown = {self.name: self._shown(), "series": self.series}
-        columns = Banded(np.arange(self.size), np.ones((1, self.size)), self.size)
-        return Component(shown, columns, np.zeros(self.size))
-
-    def _shown(self) -> Any:
         stamps = show_points(self.times, self.axis)
-        return (
-            stamps.tz_localize("UTC").tz_convert(self.zone).tz_localize(None)
-            if self.zone
-            else stamps
-        )
+        if self.zone:
+            stamps = stamps.tz_localize("UTC").tz_convert(self.zone).tz_localize(None)
+        columns = Banded(np.arange(self.size), np.ones((1, self.size)), self.size)
+        return Component({self.name: stamps, "series": self.series}, columns, np.zeros(self.size))
 
     def shape_values(self) -> dict[str, float]:
         return {"rho": float(np.exp(-(self.rate or 0.0)))}
@@ -185,8 +165,7 @@ class SerialTerm(Term):
 
 
 def _places(keys: list[str], block: Block) -> Array:
-    """Complex numbers sort by their real part and then by their imaginary one:
-    series, then time."""
+    """Complex numbers, which sort by their real part, the series, and then by the time."""
     return (block[keys[1]] if keys[1:] else np.zeros(block[COUNT])) + 1j * block[keys[0]]
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from semifunc.data.axis import format_point
-from semifunc.data.grid import show_range
+from semifunc.data.far import far_gaps
 from semifunc.data.numbers import show_rows
 from semifunc.errors import SemifuncError
-from semifunc.formula.expression import quoted_name
+from semifunc.formula.binder import Training
 from semifunc.formula.reader import Block
 from semifunc.kernels.adaptive import LocalPrior, VarianceProfile
 from semifunc.kernels.basis import Basis
@@ -20,20 +20,22 @@ from semifunc.kernels.bridged import BridgedBasis, Bridges
 from semifunc.kernels.bspline import place_knots
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis, spread_landmarks
 from semifunc.kernels.spline import SplineBasis
-from semifunc.linalg import Piece
+from semifunc.pieces import Piece
 from semifunc.state import Array, stored
-from semifunc.terms import kernel_choice, options
+from semifunc.terms import options
 from semifunc.terms.base import (
     Component,
-    Settings,
     Term,
     TermFit,
     TermInfo,
     TermSpec,
-    Training,
+    beyond_range,
     read_points,
     show_points,
+    square_mesh,
+    stacked,
 )
+from semifunc.terms.options import Settings
 
 MOST_DEFAULT_KNOTS = 1_500
 MOST_DEFAULT_LANDMARKS = 1_024
@@ -69,22 +71,20 @@ class SmoothTerm(Term):
     ) -> tuple[Basis, Settings]:
         """The basis, and the fields that go with it."""
         points, ranges = scalars.narrowed, scalars.ranges
-        kernel, period = kernel_choice.kernel_name(spec), spec.get("period")
-        if len(spec.inputs) > 1 and (
-            period or kernel == "adaptive" or (kernel == "spline" and spec.get("order", 2) != 2)
-        ):
+        kernel, period = options.kernel_name(spec.settings), spec.get("period")
+        order, is_line = spec.get("order", 2), len(spec.inputs) == 1
+        if not is_line and (period or kernel == "adaptive" or (kernel == "spline" and order != 2)):
             raise SemifuncError(
                 'period=, order= and kernel="adaptive" need a smooth of one scalar.'
             )
         knot_count = min(max(8 * spec.count**0.265, 42), 320)
-        if spec.get("order") == 1:  # its spectrum decays slowly, so far more knots matter
+        if order == 1:  # its spectrum decays slowly, so far more knots matter
             knot_count = min(5 * knot_count, 800)
         covering = _covering(points, ranges) if training.is_partial else points
         basis: Basis
-        if len(spec.inputs) == 1 and kernel in ("spline", "adaptive"):
+        if is_line and kernel in ("spline", "adaptive"):
             if spec.get("standardize"):
                 raise SemifuncError("standardize=True has no meaning for a spline of one scalar.")
-            order = spec.get("order", 2)
             values = np.append(covering, ranges)
             distinct = np.unique(values % period if period else values)
             full = len(distinct)
@@ -98,21 +98,13 @@ class SmoothTerm(Term):
             coordinates = scalars.coordinates(spec)
             placed = np.unique(coordinates(covering), axis=0)
             full = len(placed)
-            initial = (
-                1.5 * knot_count if len(spec.inputs) == 1 else 256 if training.count < 5000 else 200
-            )
+            initial = 1.5 * knot_count if is_line else 256 if training.count < 5000 else 200
             rank = spec.size(initial, full)
-            basis = LandmarkBasis.on(
-                kernel_choice.make_kernel(spec), coordinates, spread_landmarks(placed, rank)
-            )
+            landmarks = spread_landmarks(placed, rank)
+            basis = LandmarkBasis.on(options.make_kernel(spec.settings), coordinates, landmarks)
         can_grow = rank < min(full, _most(basis)) and spec.get("scales") is None
-        description = kernel_choice.describe_kernel(spec)
-        return basis, {
-            "description": description,
-            "period": period,
-            "rank": rank,
-            "can_grow": can_grow,
-        }
+        shown = options.describe_kernel(spec.settings, len(spec.inputs))
+        return basis, {"description": shown, "period": period, "rank": rank, "can_grow": can_grow}
 
     @classmethod
     def learn(cls, spec: TermSpec, training: Training) -> SmoothTerm:
@@ -132,7 +124,7 @@ class SmoothTerm(Term):
             notes=notes,
             has_intercept=spec.has_intercept,
             n_steps=0 if scalars.bridges is None else len(scalars.bridges.ends),
-            names=[quoted_name(variable.name) or variable.name for variable in variables],
+            names=[variable.shown_name for variable in variables],
             axes=[variable.axis for variable in variables],
             ranges=ranges,
             points=points[shown],
@@ -141,10 +133,11 @@ class SmoothTerm(Term):
 
     @classmethod
     def candidates(cls, spec: TermSpec, training: Training) -> list[Settings]:
-        if not kernel_choice.is_untuned(spec):
-            return []
-        scalars = Scalars.of(spec, training)
-        return kernel_choice.kernel_candidates(spec, scalars.coordinates(spec)(scalars.narrowed))
+        def placed() -> Array:
+            scalars = Scalars.of(spec, training)
+            return scalars.coordinates(spec)(scalars.narrowed)
+
+        return options.kernel_candidates(spec.settings, placed)
 
     @property
     def _inner(self) -> Basis:
@@ -152,7 +145,7 @@ class SmoothTerm(Term):
 
     @property
     def _skipped(self) -> int:
-        return int(self.has_intercept and self.basis.has_constant)
+        return int(self.has_intercept and self._inner.n_free > 0)
 
     @property
     def n_free(self) -> int:
@@ -163,7 +156,7 @@ class SmoothTerm(Term):
         return self.basis.size
 
     def raw(self, block: Block) -> Piece:
-        return self.basis.raw(_stack(block, self.inputs))
+        return self.basis.raw(stacked(block, self.inputs))
 
     def project(self, raw_rows: Array) -> Array:
         return self.basis.project(raw_rows)[self._skipped :]
@@ -172,10 +165,10 @@ class SmoothTerm(Term):
         return self.basis.expand(self._padded(coefficients)).reshape(-1, *coefficients.shape[1:])
 
     def value(self, block: Block, coefficients: Array) -> Array:
-        return self.basis.values(_stack(block, self.inputs), self._padded(coefficients))[:, 0]
+        return self.basis.values(stacked(block, self.inputs), self._padded(coefficients))[:, 0]
 
     def omitted(self, block: Block) -> Array:
-        return self.basis.omitted(_stack(block, self.inputs))
+        return self.basis.omitted(stacked(block, self.inputs))
 
     def _padded(self, coefficients: Array) -> Array:
         columns = coefficients[:, None] if coefficients.ndim == 1 else coefficients
@@ -199,10 +192,7 @@ class SmoothTerm(Term):
     def _mesh(self) -> Array:
         """A line, a square, or a line along each scalar through the others' medians."""
         if len(self.names) == 2:
-            sides = np.meshgrid(
-                *np.linspace(self.ranges[:, 0], self.ranges[:, 1], 50).T, indexing="ij"
-            )
-            return np.column_stack([side.ravel() for side in sides])
+            return square_mesh(self.ranges)
         lines = np.tile(self._middle(), (len(self.names), max(200, 2 * self.rank), 1))
         for number, (low, high) in enumerate(self.ranges):
             lines[number, :, number] = np.linspace(low, high, lines.shape[1])
@@ -226,18 +216,12 @@ class SmoothTerm(Term):
         )
 
     def outside_range(self, block: Block) -> list[str]:
-        found = []
-        for number, (key, name, axis) in enumerate(zip(self.inputs, self.names, self.axes)):
-            low, high = self.ranges[number]
-            slack = 1e-6 * (high - low)
-            if (
-                not self._is_periodic(number)
-                and not low - slack <= block[key].min() <= block[key].max() <= high + slack
-            ):
-                found.append(
-                    f"{name} lies outside its training range, {show_range(low, high, axis)}."
-                )
-        return found
+        return [
+            sentence
+            for number, (key, name, axis) in enumerate(zip(self.inputs, self.names, self.axes))
+            if not self._is_periodic(number)
+            for sentence in beyond_range(name, block[key], self.ranges[number], axis)
+        ]
 
     def _is_periodic(self, number: int) -> bool:
         return self.period is not None
@@ -264,9 +248,8 @@ class SmoothTerm(Term):
         if 3 * self.rank > training.size:
             return False
         values = training.block[self.inputs[0]]
-        values, place = np.unique(
-            values % self.period if self.period else values, return_inverse=True
-        )
+        values = values % self.period if self.period else values
+        values, place = np.unique(values, return_inverse=True)
         sums = np.bincount(place, residuals, len(values))
         products = sums[1:] * sums[:-1]
         return bool(products.sum() > 3.5 * np.sqrt(products @ products))
@@ -278,10 +261,6 @@ class SmoothTerm(Term):
 
 def _most(basis: Basis) -> int:
     return MOST_DEFAULT_KNOTS if isinstance(basis, SplineBasis) else MOST_DEFAULT_LANDMARKS
-
-
-def _stack(block: Block, keys: list[str]) -> Array:
-    return block[keys[0]][:, None] if len(keys) == 1 else np.column_stack([block[k] for k in keys])
 
 
 def _covering(points: Array, ranges: Array) -> Array:
@@ -307,13 +286,15 @@ class Scalars:
 
     @classmethod
     def of(cls, spec: TermSpec, training: Training) -> Scalars:
-        points = _stack(training.block, spec.inputs)
+        points = stacked(training.block, spec.inputs)
         moments = [training.survey.moments[key] for key in spec.inputs]
         ranges = np.array([[moment.low, moment.high] for moment in moments])
-        bridges = None if spec.get("period") else Bridges.over(points, ranges)
-        if bridges is None:
+        columns = np.vstack([points, ranges.T]).T
+        gaps = [] if spec.get("period") else [far_gaps(values, values) for values in columns]
+        if not any(map(len, gaps)):
             means, spreads = np.array([(moment.mean, moment.spread) for moment in moments]).T
             return cls(points, None, np.zeros(len(points), bool), ranges, means, spreads)
+        bridges = Bridges.over(columns, gaps)
         is_far = np.any(bridges.steps(points), axis=1)
         means, spreads = points[~is_far].mean(axis=0), points[~is_far].std(axis=0)
         ranges, spreads = bridges.narrowed(ranges.T).T, np.where(spreads > 0, spreads, 1.0)
@@ -322,7 +303,7 @@ class Scalars:
     def coordinates(self, spec: TermSpec) -> Coordinates:
         means, spreads = self.means, self.spreads
         # Powers of a scalar that is far from unit size, such as a year, cannot be told apart.
-        unwieldy = kernel_choice.kernel_name(spec) == "polynomial" and not (
+        unwieldy = options.kernel_name(spec.settings) == "polynomial" and not (
             abs(means[0]) < 10 * spreads[0] and 0.03 < spreads[0] < 30
         )
         if spec.get("standardize", len(means) > 1 or unwieldy):

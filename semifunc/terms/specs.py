@@ -9,14 +9,13 @@ import numpy as np
 
 from semifunc.data.sources import SAMPLE_ROWS
 from semifunc.errors import SemifuncError, suggest
-from semifunc.formula.binder import Binder
+from semifunc.formula.binder import Binder, Training
 from semifunc.formula.expression import option_value
 from semifunc.formula.parse import Call, Code, Formula, parse
 from semifunc.formula.reader import Reader
-from semifunc.formula.replicates import copy_belief
 from semifunc.formula.safety import as_function
 from semifunc.terms import options
-from semifunc.terms.base import MOST_COLUMNS, Term, TermSpec, Training
+from semifunc.terms.base import MOST_COLUMNS, Term, TermSpec
 from semifunc.terms.design import Design
 from semifunc.terms.parametric import Parametric
 
@@ -38,21 +37,11 @@ def bind_terms(formula: Formula, binder: Binder) -> tuple[Training, list[TermSpe
     ordinary = [tuple(binder.scalar(code, "either") for code in term) for term in formula.ordinary]
     offsets = [_offset(call, binder) for call in formula.calls if call.name == "offset"]
     specs = [_spec(call, binder) for call in formula.calls if call.name not in NOT_TERMS]
-    if sum(spec.kind.takes == "time" for spec in specs) > 1:
+    if sum(spec.kind.is_error for spec in specs) > 1:
         raise SemifuncError("A model takes one ar1(). Its by= gives each subject a series.")
     exact = any(spec.options.get("rank") == "full" for spec in specs)
-    survey, reader = binder.finish(MOST_COLUMNS + 1 if exact else SAMPLE_ROWS), binder.reader
+    training, reader = binder.finish(MOST_COLUMNS + 1 if exact else SAMPLE_ROWS), binder.reader
     specs = [split for spec in specs for split in _split_by(spec, reader, ordinary)]
-
-    sample = survey.sample
-    assert sample is not None
-    treatments, block = binder.treat(sample.block(reader))
-    count = survey.count * (len(sample) / sample.copies.sum()) ** copy_belief(
-        sample, bool(treatments)
-    )
-    training = Training(
-        binder.table, reader, survey, sample, treatments, block, count, binder.notes
-    )
     parametric, owner = Parametric.learn(ordinary, training), None
     specs = [spec for spec in specs if spec.options.get("rho") != 0]  # which declares independence
     if parametric.constant(training) is None:
@@ -71,7 +60,11 @@ def bind_terms(formula: Formula, binder: Binder) -> tuple[Training, list[TermSpe
         return parametric.combination(spec.by, indicator, constant)
 
     specs = [replace(spec, intercept=intercept(spec), training=training) for spec in specs]
-    return training, specs, Design(reader, treatments, parametric, offsets, constant, owner)
+    return (
+        training,
+        specs,
+        Design(reader, training.treatments, parametric, offsets, constant, owner),
+    )
 
 
 def _offset(call: Call, binder: Binder) -> str:
@@ -104,10 +97,8 @@ def _spec(call: Call, binder: Binder) -> TermSpec:
             raise call.option_name(name).error(
                 f"{call.name}() has no option {name!r}.{suggest(meant, accepts)}"
             )
-        if (
-            name not in ("by", *kind.input_options)
-            and (value := option_value(code, binder.scope)) is not None
-        ):
+        is_input = name in ("by", *kind.input_options)
+        if not is_input and (value := option_value(code, binder.scope)) is not None:
             value = as_function(code.text, value) if callable(value) else value
             with code.blamed():
                 values[name] = accepts[name](name, value)

@@ -9,12 +9,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from semifunc.errors import SemifuncError
+from semifunc.formula.binder import Training
 from semifunc.kernels.basis import Basis
 from semifunc.kernels.tensor import Margin, TensorBasis
 from semifunc.solver.penalty import Penalty, SumOfPenalties
 from semifunc.state import stored
 from semifunc.terms import options
-from semifunc.terms.base import Settings, TermFit, TermSpec, Training
+from semifunc.terms.base import TermFit, TermSpec
+from semifunc.terms.options import Settings
 from semifunc.terms.smooth import Scalars, SmoothTerm
 
 MOST_SCALARS = 4
@@ -76,16 +78,13 @@ class TensorTerm(SmoothTerm):
             )
         values = np.vstack([scalars.narrowed, scalars.ranges.T]).T
         periods = for_margins(spec, "period", None, count)
-        margins = [Margin.on(*each) for each in zip(values, cls._sizes(spec), periods)]
-        sizes = " × ".join(str(len(margin)) for margin in margins)
-        return TensorBasis(margins), {"description": f"tensor, {sizes}", "period": None, "rank": 0}
+        basis = TensorBasis([Margin.on(*each) for each in zip(values, cls._sizes(spec), periods)])
+        return basis, {"description": basis.description, "period": None, "rank": 0}
 
     @staticmethod
     def _sizes(spec: TermSpec) -> list[int]:
-        products = np.clip(8 * spec.training.count**0.3, 36, 200)
-        return margin_sizes(
-            spec, [max(round(products ** (1 / len(spec.inputs))), 4)] * len(spec.inputs)
-        )
+        products, count = np.clip(8 * spec.training.count**0.3, 36, 200), len(spec.inputs)
+        return margin_sizes(spec, [max(round(products ** (1 / count)), 4)] * count)
 
     @classmethod
     def candidates(cls, spec: TermSpec, training: Training) -> list[Settings]:

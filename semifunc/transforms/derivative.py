@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from semifunc.data.grid import Grid
-from semifunc.linalg import Banded
+from semifunc.pieces import Banded
 from semifunc.state import Array, stored
 from semifunc.transforms.treatment import Transform
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from semifunc.data.axis import Sampling
 from semifunc.data.grid import Grid
-from semifunc.data.resample import Coverage, Curves, OnGrid
+from semifunc.data.resample import OnGrid
 from semifunc.data.sources import SharedCurves
 from semifunc.state import Array, stored
 from semifunc.transforms.cells import interpolate_rows
@@ -42,11 +42,6 @@ class GapRule:
 
     def __init_subclass__(cls) -> None:
         GapRule.kinds[cls.name] = cls
-
-    @staticmethod
-    def suits(curves: Curves, coverage: Coverage) -> bool:
-        """Whether it should be the default for these curves."""
-        return False
 
     @staticmethod
     def grid_for(grid: Grid) -> Grid:

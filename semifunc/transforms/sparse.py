@@ -13,18 +13,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from semifunc.data.resample import Coverage, Curves, OnGrid
-from semifunc.data.sources import RaggedCurves, SharedCurves
-from semifunc.linalg import row_products
+from semifunc.data.resample import OnGrid
+from semifunc.data.sources import RaggedCurves
+from semifunc.linalg import row_kronecker, row_products
 from semifunc.state import Array, stored
 from semifunc.transforms.gaps import GapRule
 
 FUNCTIONS = 16
 COMPONENTS = 7
 MOST_ITERATIONS = 150
-MOST_POINTS = 15
-"""Curves with more points than this, on average, are not taken for sparse."""
-LEAST_CURVES = 20
 
 
 @stored("sparse model", "mean loadings noise")
@@ -38,10 +35,9 @@ class SparseModel:
     def posterior(self, gappy: Array) -> tuple[Array, Array]:
         """Each row's expected scores, and their covariance."""
         seen, count = ~np.isnan(gappy), self.loadings.shape[1]
-        outer = (self.loadings[:, :, None] * self.loadings[:, None]).reshape(len(self.mean), -1)
-        covariances = np.linalg.inv(
-            np.eye(count) + (seen @ outer).reshape(-1, count, count) / self.noise
-        )
+        outer = row_kronecker([self.loadings] * 2)
+        information = (seen @ outer).reshape(-1, count, count) / self.noise
+        covariances = np.linalg.inv(np.eye(count) + information)
         pulls = np.where(seen, gappy - self.mean, 0.0) @ self.loadings / self.noise
         return np.einsum("ijk,ik->ij", covariances, pulls), covariances
 
@@ -51,12 +47,10 @@ class SparseModel:
         gappy = (gappy - centre) / spread
         values, (basis, roughness) = np.where(seen, gappy, 0.0), _smooth_functions(points)
         size, count = len(roughness), min(COMPONENTS, len(roughness))
-        outer = (basis[:, :, None] * basis[:, None]).reshape(len(basis), -1)
-        grams, pulls = seen @ outer, values @ basis
+        grams, pulls = seen @ row_kronecker([basis] * 2), values @ basis
         weights = np.hstack([np.zeros((size, 1)), np.eye(size, count) / (1 + np.arange(count)) / 2])
-        weights[:, 0] = np.linalg.solve(
-            grams.sum(axis=0).reshape(size, size) + np.diag(roughness), pulls.sum(axis=0)
-        )
+        pooled = grams.sum(axis=0).reshape(size, size) + np.diag(roughness)
+        weights[:, 0] = np.linalg.solve(pooled, pulls.sum(axis=0))
         penalties, noise, fitted = np.full(count + 1, 1e-2), 0.3, np.zeros((len(values), size))
         for _ in range(MOST_ITERATIONS):
             functions = basis @ weights
@@ -64,20 +58,14 @@ class SparseModel:
             scores = np.column_stack([np.ones(len(scores)), scores])
             moments = scores[:, :, None] * scores[:, None]
             moments[:, 1:, 1:] += covariances
-            normal = (moments.reshape(len(scores), -1).T @ grams).reshape(
-                count + 1, count + 1, size, size
-            )
-            normal, right = (
-                normal.transpose(0, 2, 1, 3).reshape((count + 1) * size, -1),
-                (scores.T @ pulls).ravel(),
-            )
+            normal = moments.reshape(len(scores), -1).T @ grams
+            normal = normal.reshape(count + 1, count + 1, size, size).transpose(0, 2, 1, 3)
+            normal, right = normal.reshape((count + 1) * size, -1), (scores.T @ pulls).ravel()
             prior = np.outer(penalties, roughness).ravel()
             inverse = linalg.inv(normal / noise + np.diag(prior), check_finite=False)
             flat = inverse @ right / noise
-            weights, edf = (
-                flat.reshape(-1, size).T,
-                (1 - prior * inverse.diagonal()).reshape(-1, size).sum(axis=1),
-            )
+            weights = flat.reshape(-1, size).T
+            edf = (1 - prior * inverse.diagonal()).reshape(-1, size).sum(axis=1)
             rss = np.sum(values**2) - flat @ (2 * right - normal @ flat)
             noise = max(rss / max(seen.sum() - edf.sum(), 1.0), 1e-8)
             penalties = np.clip(edf / (roughness @ weights**2 + 1e-12), 1e-8, 1e8)
@@ -95,13 +83,9 @@ def _smooth_functions(points: Array) -> tuple[Array, Array]:
     """A constant, a line, a parabola and cosines, whose roughness grows as a spline's does."""
     unit = (points - points[0]) / np.ptp(points)
     waves = np.arange(1, max(min(FUNCTIONS, len(points)) - 2, 1))
-    functions = [
-        np.ones_like(unit),
-        2 * unit - 1,
-        6 * unit * (unit - 1) + 1,
-        *np.cos(np.pi * np.outer(waves, unit)),
-    ]
-    return np.column_stack(functions), np.concatenate([[0.1, 1.0, 3.0], waves**4.0])
+    powers = [np.ones_like(unit), 2 * unit - 1, 6 * unit * (unit - 1) + 1]
+    functions = np.column_stack([*powers, np.cos(np.pi * np.outer(unit, waves))])
+    return functions, np.concatenate([[0.1, 1.0, 3.0], waves**4.0])
 
 
 @stored("sparse gaps", "learned")
@@ -112,23 +96,6 @@ class Sparse(GapRule):
     takes_any_span = True
 
     learned: SparseModel | None = None
-
-    @staticmethod
-    def suits(curves: Curves, coverage: Coverage) -> bool:
-        """Rows that lack most points between their own ends, and are few or cover little."""
-        if isinstance(curves, SharedCurves):
-            if not np.isnan(curves.rows(slice(None, None, 1 + len(curves) // 16))).any():
-                return False
-            seen = ~np.isnan(curves.rows(slice(None, None, 1 + len(curves) // 2_000)))
-            seen = seen[seen.any(axis=1)]
-            ends = np.column_stack([seen.argmax(axis=1), -1 - seen[:, ::-1].argmax(axis=1)])
-            coverage = Coverage(curves.grid, curves.grid[ends], int(seen.sum()))
-        spans, count = coverage.spans, len(coverage.spans)
-        reachable = np.diff(np.searchsorted(coverage.points, spans)).sum() + count
-        if count < LEAST_CURVES or coverage.observations >= 0.7 * reachable:
-            return False
-        short = np.mean(np.diff(spans) < np.ptp(coverage.points) / 2)
-        return bool(coverage.observations <= MOST_POINTS * count or short > 0.2)
 
     @staticmethod
     def placed(view: OnGrid) -> OnGrid:

@@ -15,32 +15,17 @@ import numpy as np
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.reweighting import estimate_model
 from semifunc.fitting.scores import measure_scores
-from semifunc.fitting.spec import ModelSpec
+from semifunc.fitting.spec import WHOLE_MODEL, ModelSpec
 from semifunc.state import Array
 
 ROUNDS = 3
 
 
-def weigh_evidence(estimate: Estimate) -> ModelSpec | None:
-    """The model with its design effects measured, once. None if there is nothing to measure."""
-    model = estimate.model
-    if model.is_weighed or not (estimate.smoothing.searched.any() or model.groups):
-        return None
-    if model.groups is not None:
-        return replace(_weigh_groups(estimate), is_weighed=True)
-    if not estimate.family.weighs_variances:
-        return None
-    df = model.rows.count - estimate.edf
-    share = estimate.family.robustness(estimate.compressed.pearson, df) * (not estimate.error_block)
-    return replace(_weigh_variances(estimate, share), is_weighed=True) if share else None
-
-
-def _weigh_groups(estimate: Estimate) -> ModelSpec:
+def weigh_groups(estimate: Estimate) -> ModelSpec:
     """From the worst case towards what the scores show, as far as left-out groups agree.
 
     A smooth fit can overstate the design effects of a rougher one, whose further columns may differ
-    as much within groups as between them. So smaller ones are tried too, and kept if clearly
-    better.
+    as much within groups as between them. So smaller ones are tried, and kept if clearly better.
     """
     model, groups, scores = estimate.model, estimate.model.groups, measure_scores(estimate)
     assert groups is not None
@@ -72,12 +57,13 @@ def _weigh_groups(estimate: Estimate) -> ModelSpec:
     ratios = measured()
     for power in (0.5, 0.0) if estimate.edf > 0 and estimate.smoothing.searched.any() else ():
         attempt({label: ratio**power for label, ratio in ratios.items()}, -0.15)
-    return estimate.model
+    return replace(estimate.model, is_weighed=True)
 
 
-def _weigh_variances(estimate: Estimate, share: float) -> ModelSpec:
+def weigh_variances(estimate: Estimate) -> ModelSpec:
     """The scale is fixed from left-out rows. Left to the criterion, it would shrink as the fit
     bends towards the wildest of them."""
+    share = estimate.doubt_of_variance
     for _ in range(ROUNDS):
         model, scores = estimate.model, measure_scores(estimate, power=1.0)
         root = estimate.solution.covariance.root
@@ -86,22 +72,20 @@ def _weigh_variances(estimate: Estimate, share: float) -> ModelSpec:
         ratios = _by_term(estimate, scores.by_row / scale, assumed)
         factors = {label: ratio**share for label, ratio in ratios.items()}
         estimate = estimate_model(replace(model, design_effects=factors, scale=scale), estimate)
-    return estimate.model
+    return replace(estimate.model, is_weighed=True)
 
 
 def _by_term(estimate: Estimate, found: Array, assumed: Array) -> dict[str, float]:
-    """The ratio of two covariances of the scores, along each term and (as "") all together."""
+    """The ratio of two covariances of the scores, along each term and all together."""
     model, root = estimate.model, estimate.solution.covariance.root
     used = np.flatnonzero(estimate.problem.active)
     traces = np.zeros((2, len(root)))
     back = np.linalg.inv(root[used]).T
     traces[:, used] = [np.sum((root[used] @ each) * back, axis=1) for each in (found, assumed)]
-    totals = {"": traces.sum(axis=1)} | {spec.label: np.zeros(2) for spec in model.terms}
-    for number, effect in enumerate(estimate.design.effects):
-        totals[model.spec_of(number).label] += traces[:, effect.columns].sum(axis=1)
-    whole = totals[""]
-    # A term that has vanished has nothing of its own to measure.
-    return {
-        k: float(max(np.divide(*(own + 0.01 * whole / max(estimate.edf, 1) + 1e-300)), 1))
-        for k, own in totals.items()
-    }
+    whole = traces.sum(axis=1)
+    # A term that has vanished has nothing of its own to measure, and takes the whole's ratio.
+    least = 0.01 * whole / max(estimate.edf, 1) + 1e-300
+    totals = {WHOLE_MODEL: whole + least} | dict.fromkeys(model.by_label, least)
+    for effect in estimate.design.effects:
+        totals[effect.term.label] = totals[effect.term.label] + traces[:, effect.columns].sum(1)
+    return {label: float(max(np.divide(*total), 1)) for label, total in totals.items()}

@@ -16,6 +16,7 @@ from semifunc.solver.optimise import Objective, Point, newton
 from semifunc.solver.penalty import LogLinear
 from semifunc.solver.rows import RowProblem
 from semifunc.state import Array
+from semifunc.terms.base import TermSpec
 
 MOST_POINTWISE = 48
 POINTWISE_SPREAD = 3.0
@@ -23,32 +24,27 @@ ROUNDS = 4
 CLEAR_EVIDENCE = 2.0
 
 
-def adapt_kernels(estimate: Estimate) -> ModelSpec | None:
+def adapt_kernels(estimate: Estimate, probes: list[TermSpec]) -> ModelSpec:
     """Replace each probe by the kernel that maximises the marginal likelihood."""
     model, position = estimate.model, estimate.smoothing.position
-    probes = [spec for spec in model.terms if spec.is_probe]
-    if not probes:
-        return None
     problem = estimate.problem.dense(position)
     rows = RowProblem.of(problem.discounted(max(model.design_effect(s.label) for s in probes)))
     # Start generously: a term that another has outbid in the pilot fit may yet do better.
     edf = estimate.solution.edf[problem.penalties.columns].sum()
     log_precision = problem.penalties.log_precision(position)[0]
     columns, profiles, offsets = [], [], []
-    spans: dict[int, list[Array]] = {}
-    for block, owner in zip(problem.penalties.dense, estimate.owners):
-        own, spec = rows.columns[:, block.among_penalised], model.spec_of(owner)
-        if not spec.is_probe or block.columns != estimate.design.effects[owner].penalised:
+    spans: dict[str, list[Array]] = {spec.label: [] for spec in probes}
+    for block in problem.penalties.dense:
+        own, term = rows.columns[:, block.among_penalised], block.owner.term
+        if term.label not in spans or block.columns != block.owner.penalised:
             learned = int(estimate.smoothing.searched[block.parameters].any())
+            flat = VarianceProfile(np.ones((own.shape[1], learned)), np.zeros((learned, learned)))
             columns.append(own)
-            profiles.append(
-                VarianceProfile(np.ones((own.shape[1], learned)), np.zeros((learned,) * 2))
-            )
+            profiles.append(flat)
             offsets.append(-log_precision[block.among_penalised])
             continue
-        prior, start = spec.term.local_prior(), sum(map(len, offsets))  # type: ignore[attr-defined]
-        span = np.arange(start, start + prior.loadings.shape[1])
-        spans.setdefault(owner % len(model.terms), []).append(span)
+        prior, start = term.local_prior(), sum(map(len, offsets))
+        spans[term.label].append(np.arange(start, start + prior.loadings.shape[1]))
         columns.append(own @ prior.loadings)
         profiles += prior.profiles
         sizes = np.cumsum([len(profile.shape) for profile in prior.profiles])
@@ -65,16 +61,11 @@ def adapt_kernels(estimate: Estimate) -> ModelSpec | None:
     pointwise = np.concatenate([np.full(len(each.shape), each.pointwise) for each in profiles])
     variances = _choose_variances(rows, [profile.precision for profile in profiles], pointwise)
     # The scales hold the overall size too, which leaves a penalty of one.
-    lam = 1 / model.rows.count
-    return model.revised(
-        {
-            n: {
-                "scales": np.sqrt(variances[own].mean(axis=0)),
-                "lam": model.terms[n].get("lam", lam),
-            }
-            for n, own in spans.items()
-        }
-    )
+    changes = {}
+    for spec in probes:
+        scales = np.sqrt(variances[spans[spec.label]].mean(axis=0))
+        changes[spec.label] = {"scales": scales, "lam": spec.get("lam", 1 / model.rows.count)}
+    return model.revised(changes)
 
 
 def _excess_noise(estimate: Estimate) -> float:
@@ -108,11 +99,8 @@ def _choose_variances(rows: RowProblem, priors: list[Array], pointwise: Array) -
     The first goes without the `pointwise` columns. The third gives the most active of them each
     a parameter of their own, which lets a narrow peak of the profile sharpen to single points.
     """
-    shape, offset, start = (
-        rows.penalty.shape,
-        np.asarray(rows.penalty.offset),
-        np.zeros(rows.penalty.count),
-    )
+    shape, offset = rows.penalty.shape, np.asarray(rows.penalty.offset)
+    start = np.zeros(rows.penalty.count)
     best = _Profiles.learn(rows, priors, np.ones(len(priors)), start)
     if not pointwise.any():
         return best.point.factor.variances
@@ -127,17 +115,12 @@ def _choose_variances(rows: RowProblem, priors: list[Array], pointwise: Array) -
             np.append(best.weights, 1.0),
             np.append(best.point.position, np.zeros(len(chosen))),
         )
-        best = (
-            sharper
-            if sharper.marginal_deviance() < best.marginal_deviance() - CLEAR_EVIDENCE
-            else best
-        )
+        best = sharper if sharper.beats(best) else best
     rest = ~pointwise
-    smooth = replace(
-        rows, columns=rows.columns[:, rest], penalty=LogLinear(shape[rest], offset[rest])
-    )
+    penalty = LogLinear(shape[rest], offset[rest])
+    smooth = replace(rows, columns=rows.columns[:, rest], penalty=penalty)
     plain = _Profiles.learn(smooth, priors, np.ones(len(priors)), start)
-    if best.marginal_deviance() < plain.marginal_deviance() - CLEAR_EVIDENCE:
+    if best.beats(plain):
         return best.point.factor.variances
     variances = np.zeros(len(rest))
     variances[rest] = plain.point.factor.variances
@@ -155,8 +138,7 @@ class _Profiles:
     def learn(
         cls, rows: RowProblem, priors: list[Array], weights: Array, start: Array
     ) -> _Profiles:
-        """Alternate between the parameters and the weights, so the data decide how
-        far they vary."""
+        """Alternate between parameters and weights, so that the data decide how far they vary."""
         limit = np.full(len(start), 40.0)
 
         def objective() -> Objective:
@@ -172,6 +154,9 @@ class _Profiles:
             weights = _updated_weights(point, priors, weights)
             point = objective().at(point.position, point.factor)
         return cls(newton(point, 0.05, 20), weights)
+
+    def beats(self, simpler: _Profiles) -> bool:
+        return self.marginal_deviance() < simpler.marginal_deviance() - CLEAR_EVIDENCE
 
     def marginal_deviance(self) -> float:
         """-2 log marginal likelihood, the parameters integrated out by Laplace's approximation."""

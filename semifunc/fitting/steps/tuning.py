@@ -6,73 +6,70 @@ from dataclasses import replace
 
 import numpy as np
 
-from semifunc.fitting.estimate import compress, solve
+from semifunc.fitting.compress import compress
+from semifunc.fitting.estimate import solve
 from semifunc.fitting.passes import Observations
 from semifunc.fitting.reweighting import estimate_model
 from semifunc.fitting.spec import ModelSpec
+from semifunc.fitting.steps.design_effects import weigh_groups
 from semifunc.formula.reader import WEIGHTS
 from semifunc.solver.criteria import REML
-from semifunc.terms.base import Settings, TermSpec
+from semifunc.terms.base import TermSpec
+from semifunc.terms.options import Settings
 
 TUNING_RANK = 150
 
 
-def _candidates(spec: TermSpec) -> list[Settings]:
-    with spec.code.blamed():
-        return spec.kind.candidates(spec, spec.training)
-
-
-def is_chosen_early(spec: TermSpec) -> bool:
-    return "dim" in spec.kind.accepts or bool(_candidates(spec))
-
-
-def stand_in(model: ModelSpec) -> ModelSpec:
-    """A quicker model of the same kind, with a middling value for all that is yet to be tuned."""
-    offers = {number: _candidates(spec) for number, spec in enumerate(model.terms)}
-    light = replace(model, terms=[_light(spec) for spec in model.terms], criterion=REML())
-    return light.revised({n: found[len(found) // 2] for n, found in offers.items() if found})
-
-
-def tune_kernels(model: ModelSpec) -> ModelSpec:
-    offers = {n: found for n, spec in enumerate(model.terms) if (found := _candidates(spec))}
-    if not offers:
-        return model
+def tune_kernels(model: ModelSpec, terms: list[TermSpec]) -> ModelSpec:
+    model = roughly_weighed(model)
     training, chosen, trial = model.training, {}, stand_in(model)
-    if not any(spec.kind.takes == "time" for spec in model.terms):  # a sample has no neighbours
+    if not any(spec.kind.is_error for spec in model.terms):  # a sample has no neighbours
         copies = training.sample.copies
         block = {**training.block, WEIGHTS: copies * training.block.get(WEIGHTS, 1.0)}
         # The sample holds fewer rows of each group than the table does.
         share = copies.sum() / training.survey.count
-        factors = {s.label: 1 + (model.design_effect(s.label) - 1) * share for s in model.terms}
+        factors = {label: 1 + (model.design_effect(label) - 1) * share for label in model.by_label}
         trial = replace(trial, rows=Observations(block, copies.sum()), design_effects=factors)
-    for number in sorted(offers, key=lambda number: model.terms[number].label):
-        chosen[number] = _Tuner(trial, number).best(offers[number])
-        trial = trial.revised({number: chosen[number]})
+    for spec in sorted(terms, key=lambda spec: spec.label):
+        chosen[spec.label] = _Tuner(trial, spec.label).best(spec.candidates)
+        trial = trial.revised({spec.label: chosen[spec.label]})
     return model.revised(chosen)
 
 
+def roughly_weighed(model: ModelSpec) -> ModelSpec:
+    """With a first measure of any groups' design effects, for what is chosen before the fit."""
+    if model.groups is None or model.design_effects:
+        return model
+    measured = weigh_groups(estimate_model(stand_in(model)))
+    return replace(model, design_effects=measured.design_effects)
+
+
+def stand_in(model: ModelSpec) -> ModelSpec:
+    """A quicker model of the same kind, with a middling value for all that is yet to be chosen."""
+    return replace(model, terms=[_light(spec) for spec in model.terms], criterion=REML())
+
+
 def _light(spec: TermSpec) -> TermSpec:
-    """A quicker stand-in for the term, whose penalty is free to suit each candidate."""
+    """Its penalty is free to suit each candidate."""
     options = {name: value for name, value in spec.options.items() if name != "lam"}
     if spec.is_adaptive:
         options["kernel"] = "spline"
     rank = options.get("rank", TUNING_RANK)
     options["rank"] = TUNING_RANK if rank == "full" else min(rank, TUNING_RANK)
-    return replace(spec, options=options).choose({"size": 4} if "dim" in spec.kind.accepts else {})
+    middling = spec.candidates[len(spec.candidates) // 2] if spec.candidates else {}
+    light = replace(spec, options=options)
+    return light.choose({"size": 4} if spec.awaits == "dimension" else middling)
 
 
 class _Tuner:
-    def __init__(self, model: ModelSpec, number: int) -> None:
-        # Scores compare only at one weight of evidence, which is this term's.
-        factor = model.design_effect(model.terms[number].label)
-        model = replace(model, design_effects={spec.label: factor for spec in model.terms})
-        self.model, self.number, self.pilot = model, number, None
+    def __init__(self, model: ModelSpec, label: str) -> None:
+        self.model, self.label, self.pilot = model.judged_as(label), label, None
         if not model.family.is_least_squares:  # all candidates are compared on one expansion
-            estimate = estimate_model(model)
+            estimate = estimate_model(self.model)
             self.model, self.pilot = estimate.model, estimate.predictor
 
     def score(self, settings: Settings) -> float:
-        model = self.model.revised({self.number: settings})
+        model = self.model.revised({self.label: settings})
         compressed = compress(model, self.pilot)
         return np.inf if compressed is None else solve(model, compressed).smoothing.score
 

@@ -18,15 +18,14 @@ from semifunc.families.base import Family
 from semifunc.fitting.estimate import Estimate, solve
 from semifunc.fitting.passes import LinearPredictor, Sums
 from semifunc.fitting.spec import ModelSpec
+from semifunc.formula.binder import LEAST_TIMES
 from semifunc.formula.parse import Code
-from semifunc.formula.reader import RESPONSE, WEIGHTS, Block
+from semifunc.formula.reader import WEIGHTS, Block
 from semifunc.solver.criteria import REML
-from semifunc.state import Array
-from semifunc.terms.base import TermSpec, Training
+from semifunc.terms.base import TermSpec
 from semifunc.terms.design import Effect
 from semifunc.terms.serial import SerialTerm
 
-LEAST_ROWS = 40
 LAGS = 4
 WINDOW = 25
 SUSPICIOUS = 2.0
@@ -37,20 +36,17 @@ CLEAR = 6.0
 
 def with_serial_errors(
     independent: Estimate, model: ModelSpec, fit: Callable[[ModelSpec], Estimate]
-) -> Estimate | None:
-    """`model` fitted with `ar1()`, if the evidence is clear."""
-    simple = model.family.is_rowwise and model.family.n_predictors == 1
-    checked = model.may_be_serial and simple and not (model.groups and model.groups.share > 0.2)
-    for inputs in time_indices(model) if checked else ():
+) -> Estimate:
+    """`model` fitted with `ar1()` if the evidence is clear, and otherwise `independent`."""
+    if not model.family.has_row_weights or (model.groups and model.groups.share > 0.2):
+        return independent
+    for inputs in model.time_indices:
         if _smoothness(independent, inputs, detrend=True) < SUSPICIOUS:
             continue
-        name = model.training.reader.scalars[inputs[0]].name
-        by = [model.training.reader.scalars[key].name for key in inputs[1:]]
-        call = f"ar1({', by='.join([name, *by])})"
-        label = ":".join([f"ar1({name})", *by])
-        spec = TermSpec(
-            SerialTerm, Code(call, call, 0, len(call)), label, inputs, {}, training=model.training
-        )
+        name, *by = (model.training.reader.scalars[key].name for key in inputs)
+        call, label = f"ar1({', by='.join([name, *by])})", ":".join([f"ar1({name})", *by])
+        code = Code(call, call, 0, len(call))
+        spec = TermSpec(SerialTerm, code, label, inputs, {}, training=model.training)
         serial = fit(replace(model, terms=[*model.terms, spec], criterion=REML()))
         # A rough trend also gains from ar1(), but it leaves the noise about it independent.
         needed = SUSPICIOUS if model.family.is_least_squares else 2 * SUSPICIOUS
@@ -66,39 +62,7 @@ def with_serial_errors(
         )
         serial.model.notes = [*serial.model.notes, note]
         return serial
-    return None
-
-
-def time_indices(model: ModelSpec) -> list[list[str]]:
-    """The keys of each time in the model, with that of a factor if each level has
-    its own series."""
-    training, found = model.training, []
-    if training.size < LEAST_ROWS:
-        return []
-    variables = {k: v for k, v in training.reader.scalars.items() if not k.startswith(RESPONSE)}
-    for key, variable in variables.items():
-        if variable.is_label or variable.width or key in model.design.offsets:
-            continue
-        values = training.block[key]
-        is_time = variable.axis == "date" or (variable.axis == "hours" and np.ptp(values) > 24)
-        steps = np.diff(np.sort(values))
-        if steps.all() and (is_time or _is_even(training, key, steps)):
-            found.append([key])
-        elif is_time:
-            labels = (other for other, each in variables.items() if each.is_label)
-            series = (
-                k for k in labels if len(np.unique(training.block[k] + 1j * values)) == len(values)
-            )
-            found.append([key, *list(series)[:1]])
-    return found
-
-
-def _is_even(training: Training, key: str, steps: Array) -> bool:
-    """Whether numbers lie on a lattice that they mostly fill."""
-    moments, step = training.survey.moments[key], steps.min()
-    if (moments.high - moments.low) / step > 3 * moments.count:
-        return False
-    return bool(np.abs(steps / step - np.round(steps / step)).max() < 0.05)
+    return independent
 
 
 def _smoothness(estimate: Estimate, inputs: list[str], detrend: bool) -> float:
@@ -107,15 +71,11 @@ def _smoothness(estimate: Estimate, inputs: list[str], detrend: bool) -> float:
     With `detrend`, the model's own terms of the time are replaced by a moving average.
     """
     design = estimate.design
-    timed = [
-        effect
-        for effect in design.effects
-        if isinstance(effect.term, SerialTerm) or (detrend and inputs[0] in effect.term.inputs)
-    ]
+    timed = [e for e in design.effects if e.term.is_error or detrend and inputs[0] in e.term.inputs]
     errors = partial(_errors, estimate.predictor, estimate.family, timed, inputs)
     parts = estimate.model.rows.over(design, errors, columns=False)
     places, place = np.unique(np.concatenate(parts["places"]), return_inverse=True)
-    if len(places) < LEAST_ROWS:
+    if len(places) < LEAST_TIMES:
         return 0.0
     values, weights = (np.concatenate(parts[name]) for name in ("errors", WEIGHTS))
     totals = np.bincount(place, weights)
@@ -125,9 +85,8 @@ def _smoothness(estimate: Estimate, inputs: list[str], detrend: bool) -> float:
     if detrend:
         window = np.ones(min(WINDOW, len(steps)))
         counts = np.maximum(np.convolve(within, window, "same"), 1)
-        values = np.append(
-            0, np.cumsum(steps - np.convolve(steps * within, window, "same") / counts)
-        )
+        trend = np.convolve(steps * within, window, "same") / counts
+        values = np.append(0, np.cumsum(steps - trend))
     spreads = []
     for lag in range(1, LAGS + 1):
         squares = (values[lag:] - values[:-lag]) ** 2 / (1 / totals[lag:] + 1 / totals[:-lag])

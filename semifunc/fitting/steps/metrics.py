@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from semifunc.fitting.compress import dense_columns
 from semifunc.fitting.reweighting import estimate_model
 from semifunc.fitting.spec import ModelSpec
-from semifunc.fitting.tuning import stand_in
+from semifunc.fitting.steps.tuning import stand_in
 from semifunc.formula.reader import RESPONSE
 from semifunc.kernels.metric import Target
 from semifunc.terms.base import TermSpec
@@ -18,13 +18,13 @@ SMALL_WEIGHT = 0.1
 """As a share of the mean."""
 
 
-def learn_metrics(model: ModelSpec) -> ModelSpec:
-    asking = {n: spec for n, spec in enumerate(model.terms) if spec.kind.learns_metric(spec)}
+def learn_metrics(model: ModelSpec, terms: list[TermSpec]) -> ModelSpec:
     changes = {}
-    for number, spec in asking.items():
+    for spec in terms:
+        kind: Any = spec.kind
         with spec.code.blamed():
-            changes[number] = spec.kind.learn_metric(spec, _target(model, spec))
-    return model.revised(changes) if changes else model
+            changes[spec.label] = kind.learn_metric(spec, _target(model, spec))
+    return model.revised(changes)
 
 
 def _target(model: ModelSpec, spec: TermSpec) -> Target:
@@ -32,24 +32,20 @@ def _target(model: ModelSpec, spec: TermSpec) -> Target:
     training, curves = model.training, model.training.reader.curves
     names = {curves[key].name for key in spec.inputs if key in curves}
     same = {key for key in curves if curves[key].name in names}
-    others = [
-        other
-        for other in model.terms
-        if not same & set(other.inputs) and other.kind.takes != "time"
-    ]
-    others = [other for other in others if not other.kind.learns_metric(other)]
-    block, latest = training.block, model.latest.with_terms([], may_eliminate=False)
+    others = [other for other in model.terms if other.awaits != "metric"]
+    others = [other for other in others if not (other.kind.is_error or same & set(other.inputs))]
+    block, bare = training.block, model.last_design.with_terms([], may_eliminate=False)
     columns, residuals = np.zeros((training.size, 0)), block[RESPONSE][:, None] * 1.0
     weights = model.family.observed(block)[1]
     weights = np.ones(training.size) if weights is None else weights
-    if others or latest.parametric.names:
-        pilot = estimate_model(stand_in(replace(model, terms=others, latest=latest)))
-        response, design = pilot.family.observed(block)[0], pilot.design
-        scores = pilot.family.derivatives(response, pilot.sample_predictor)[0]
+    if others or bare.parametric.names:
+        pilot = estimate_model(stand_in(replace(model, terms=others, last_design=bare)))
+        design = pilot.design
+        scores = pilot.family.derivatives(model.sample_response, pilot.sample_predictor)[0]
         # Least squares on the scores themselves stays sound where a fit is nearly certain.
         residuals = scores.reshape(training.size, -1)
         free = pilot.problem.free[pilot.problem.free < design.stride]
-        columns = dense_columns(design, design.pieces(block))[:, free]
+        columns = design.dense_columns(design.pieces(block))[:, free]
     groups = None if model.groups is None else model.groups.of_sample(training.sample, block)
     rows = np.flatnonzero(weights > 0)
     if groups is not None:  # scans that share a response say no more than one of them
