@@ -84,6 +84,34 @@ def test_a_code_within_a_curve_is_a_gap(rows, code):
     close(results.fittedvalues, sflm("y ~ f(x) + s(z)", with_curves(data, gappy)).fittedvalues)
 
 
+@pytest.mark.parametrize("cells", [[3], range(4, 14), slice(None)], ids=str)
+@pytest.mark.parametrize("layout", ["same grid", "finer grid", "own grids"])
+@pytest.mark.parametrize("term", ["f(x)", "s(x)", "f(snv(x))", "f(x, gaps='stretch')"])
+def test_a_code_within_a_new_curve_is_a_gap(term, layout, cells, tmp_path):
+    grid, values = np.linspace(0, 1, 40), walks(120, 40)
+    data = pd.DataFrame({"y": values[:, 5] + noise(120), "x": curves(values, grid)})
+    results, points = reopened(sflm(f"y ~ {term}", data), tmp_path), [grid] * 4
+    if layout != "same grid":
+        points = [np.linspace(0, 1, 55 + row * (layout == "own grids")) for row in range(4)]
+
+    def with_cells(code):
+        rows = [np.interp(own, grid, curve) for own, curve in zip(points, values)]
+        rows[2][cells] = code
+        return pd.DataFrame({"x": curves(rows, points)})
+
+    with pytest.warns(SemifuncWarning, match="far from all training values.*9999999.*row 2"):
+        found = results.predict(with_cells(9999999))
+    np.testing.assert_allclose(found, results.predict(with_cells(np.nan)))
+
+
+def test_a_larger_new_curve_is_no_slip():
+    grid, rng = np.linspace(0, 1, 200), np.random.default_rng(0)
+    values = np.exp(-(((grid - rng.uniform(0.4, 0.6, (80, 1))) / 0.02) ** 2))
+    data = pd.DataFrame({"y": values @ grid + noise(80, 0.01), "x": curves(values, grid)})
+    results = sflm("y ~ f(snv(x))", data)
+    close(results.predict({"x": curves(30 * values, grid)}), results.fittedvalues, 1e-6)
+
+
 @pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize("daytime", [0, 1])
 def test_a_peak_that_few_rows_have(daytime, lazy):
@@ -566,7 +594,7 @@ def test_a_slip_in_a_new_curve_is_named():
     results, values = sflm("y ~ f(snv(x))", data), matrix(new)
     close(results.predict(with_curves(new, values * 1e4)), results.predict(new))
     values[3, 4] = 9999999
-    with pytest.warns(SemifuncWarning, match="9999999 at 0.2 in row 3"):
+    with pytest.warns(SemifuncWarning, match="9999999 at 0.2, in row 3"):
         results.predict(with_curves(new, values))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import reduce
 
 import numpy as np
+import pandas as pd
 
 from semifunc.state import Array
 
@@ -59,6 +60,20 @@ def cell_limits(curves: Array, least: float, most: float) -> tuple[float, float]
             edge = (start + end) / 2
             limits = [limits[0], min(limits[1], edge)] if end > middle else [edge, limits[1]]
     return (limits[0], limits[1]) if limits != [-np.inf, np.inf] else None
+
+
+def new_slips(row: Array, values: Array, low: float, high: float) -> Array:
+    """Which of these observations are slips, if training values lay well within `low` to `high`.
+
+    They must be far from the rest of their own curve too, and be few or all one code. A curve that
+    is merely larger is no slip, and a transform may well undo that.
+    """
+    far = ((values < low) | (values > high)) & np.isfinite(values)
+    rest, codes = (pd.Series(np.where(own, values, np.nan)).groupby(row) for own in (~far, far))
+    least, most = (rest.transform(end).to_numpy() for end in ("min", "max"))
+    is_near = np.maximum(values - most, least - values) <= FAR * (most - least)
+    share = (np.bincount(row, far) / np.maximum(np.bincount(row), 1))[row]
+    return far & ~is_near & ((share < 0.1) | (codes.transform("nunique").to_numpy() <= 2))
 
 
 def robust_spread(values: Array) -> float:

@@ -99,6 +99,8 @@ def check_covers(name: str, curves: Curves, grid: Grid) -> None:
                 f"The curve {name!r} has one point, and must cover {grid.describe()}."
             )
         return
+    if (points[_nearest(points, grid.points, 0.0)[0]] == grid.points).all():  # as under domain=
+        return
     offered = Grid(points, find_holes(points) & shared, curves.axis)
     if offered.contains(grid.points, grid.spacing / 2).all():
         return
@@ -196,6 +198,8 @@ class OnGrid:
             return values
         index, exact = _nearest(points, target, self.grid.tolerance)
         moved = values[:, index]
+        if exact.all():
+            return moved
         moved[:, ~exact] = np.nan
         if len(points) > 1 and (self.interpolate or exact.sum() < len(points)):
             ends = np.arange(len(points)) == 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -37,15 +37,20 @@ class SharedCurves:
         self.grid, self.axis, self.has_own_grid, self.zone = sampling
         self._store, self._order = store, order
         self.is_in_place = 8 * len(store) * len(self.grid) > COPY_LIMIT_BYTES
-        if not self.is_in_place:
-            values = self.rows(slice(None))
-            is_borrowed = isinstance(store, np.ndarray) and np.may_share_memory(values, store)
-            # A sample of all the rows is used as it lies, and is summed row by row.
-            layout: Any = "C" if len(values) <= SAMPLE_ROWS else "K"
-            self._store = read_only(
-                values.copy(layout) if is_borrowed else np.asarray(values, order=layout)
+        self._is_borrowed = True
+        if not self.is_in_place:  # joined, sorted and converted once
+            self._store, self._order = self.rows(slice(None)), None
+            self._is_borrowed = isinstance(store, np.ndarray) and np.may_share_memory(
+                self._store, store
             )
-            self._order = None
+
+    def keep(self) -> None:
+        """For a fit: small curves become a private copy."""
+        if not self.is_in_place:
+            # A sample of all the rows is used as it lies, and is summed row by row.
+            layout: Any = "C" if len(self) <= SAMPLE_ROWS else "K"
+            lay_out = np.array if self._is_borrowed else np.asarray
+            self._store, self._is_borrowed = read_only(lay_out(self._store, order=layout)), False
 
     def __len__(self) -> int:
         return len(self._store)
@@ -68,8 +73,15 @@ class SharedCurves:
 
     def taken(self, rows: np.ndarray) -> SharedCurves:
         other = copy.copy(self)
-        other.is_in_place = False
+        other.is_in_place = other._is_borrowed = False
         other._store, other._order = read_only(np.ascontiguousarray(self.rows(rows))), None
+        return other
+
+    def without(self, rows: np.ndarray, points: np.ndarray) -> SharedCurves:
+        """With those observations missing."""
+        other, values = copy.copy(self), np.array(self.rows(slice(None)))
+        values[rows, np.searchsorted(self.grid, points)] = np.nan
+        other._store, other._order, other.is_in_place = values, None, False
         return other
 
     def detach(self) -> None:
@@ -119,8 +131,16 @@ class RaggedCurves:
         flat = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
         return RaggedCurves(offsets, self.points[flat], self.values[flat], self.axis, self.zone)
 
+    def without(self, rows: np.ndarray, points: np.ndarray) -> RaggedCurves:
+        row = self.listed()[0]
+        kept = ~np.isin(row + 1j * self.points, rows + 1j * points)
+        other = self.of(len(self), row[kept], self.points[kept], self.values[kept])
+        return replace(other, axis=self.axis, zone=self.zone)
+
     def detach(self) -> None:
         """They are a copy from the start."""
+
+    keep = detach
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,9 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from semifunc.data.axis import to_axis
+from semifunc.data.axis import format_point, to_axis
+from semifunc.data.far import new_slips
 from semifunc.data.grid import Grid, find_holes
 from semifunc.data.layouts import read_curve
+from semifunc.data.numbers import show_rows
 from semifunc.data.resample import Coverage, Curves, OnGrid, check_covers, is_sparse, merge_twins
 from semifunc.data.sources import SharedCurves
 from semifunc.data.times import as_digits, local_grid
@@ -37,23 +40,41 @@ class CurveRows:
     missing: Array
     too_short: Array
     signature: Array
-    """For each row: a weighted sum and a value, which tell curves apart, and its spikiness."""
+    """For each training row: a weighted sum and a value, which tell it apart, and its spikiness."""
+
+    @classmethod
+    def on(cls, curves: OnGrid, count: int) -> CurveRows:
+        incomplete, missing, too_short = np.zeros((3, count), bool)
+        return cls(curves, incomplete, missing, too_short, np.empty((3, count)))
+
+    def blocks(self) -> Iterator[tuple[slice, Array]]:
+        step = max(BLOCK_VALUES // len(self.curves.grid.points), 16)
+        for start in range(0, len(self.missing), step):
+            yield slice(start, start + step), self.curves.rows(slice(start, start + step))
 
 
 @lru_cache(maxsize=16)
-def _mixing_weights(size: int) -> Array:
-    return np.random.default_rng(0).uniform(0.5, 1.5, size)
+def _signature_weights(size: int) -> tuple[Array, Array]:
+    """Random ones; and alternating ones, which are blind to what is smooth."""
+    alternating = np.convolve((-1.0) ** np.arange(max(size - 2, 1)), [0.25, -0.5, 0.25])
+    return np.random.default_rng(0).uniform(0.5, 1.5, size), alternating[:size]
 
 
-@lru_cache(maxsize=16)
-def _spike_weights(size: int) -> Array:
-    """Alternating, and so blind to what is smooth."""
-    return np.convolve((-1.0) ** np.arange(max(size - 2, 1)), [0.25, -0.5, 0.25])[:size]
+def _signature(values: Array) -> tuple[Array, Array, Array]:
+    mixing, alternating = _signature_weights(values.shape[1])
+    return values @ mixing, values[:, values.shape[1] // 2], values @ alternating
 
 
-def _weighted_sums(gappy: Array, weights: Array, mark: float) -> Array:
-    """With `mark` for each missing value. These two functions, unlike `where`, do not branch."""
-    return np.fmax(gappy, mark) @ weights + np.fmin(gappy, mark) @ weights - mark * weights.sum()
+@np.errstate(all="ignore")
+def _gappy_signature(gappy: Array) -> tuple[Array, Array, Array]:
+    def sums(values: Array, weights: Array, mark: float) -> Array:
+        """With `mark` for each missing value. Unlike `where`, these functions do not branch."""
+        both = np.fmax(values, mark) @ weights + np.fmin(values, mark) @ weights
+        return both - mark * weights.sum()
+
+    mixing, alternating = _signature_weights(gappy.shape[1])
+    middle = np.nan_to_num(gappy[:, gappy.shape[1] // 2], nan=np.pi)
+    return sums(gappy, mixing, np.pi), middle, sums(np.diff(gappy), alternating[1:] / 2, 0.0)
 
 
 def as_observed(curves: Curves, zone: str | None) -> Curves:
@@ -166,57 +187,61 @@ class CurveVariable:
             )
         return curves
 
-    def _warn_of_slips(self, values: Array, index: pd.Index, low: float, high: float) -> None:
-        """A curve that is far throughout is no slip, and a transform may well undo that."""
-        if np.fmin.reduce(values, axis=None) < low or np.fmax.reduce(values, axis=None) > high:
-            far = (values < low) | (values > high)
-            slips = far & np.isfinite(values) & (far.mean(axis=1, keepdims=True) < 0.1)
-            for row, column in np.argwhere(slips)[:1]:
-                warn(
-                    f"The curve {self.name} is {values[row, column]:.8g} at "
-                    f"{self.grid.show(column)} in row {index[row]}, far from all training values. "
-                    "If that is a code, make it NaN."
-                )
+    def read(self, curves: Curves, index: pd.Index) -> CurveRows:
+        """Training curves."""
+        curves.keep()
+        rows = CurveRows.on(self._view(curves), len(index))
+        for block, values in rows.blocks():
+            with np.errstate(all="ignore"):
+                rows.signature[:, block] = _signature(values)
+            gappy = np.flatnonzero(~np.isfinite(rows.signature[0, block]))
+            if len(gappy):
+                values = values if len(gappy) == len(values) else values[gappy]
+                self._mark_gaps(rows, block.start + gappy, values, index)
+                rows.signature[:, block.start + gappy] = _gappy_signature(values)
+        return rows
 
-    def read(self, curves: Curves, index: pd.Index, predicting: bool) -> CurveRows:
-        shared = isinstance(curves, SharedCurves)
+    def read_new(self, curves: Curves, index: pd.Index, fenced: bool = False) -> CurveRows:
+        """Curves to predict for. Unless they are `fenced` already, their slips become gaps."""
         on_grid = isinstance(curves, SharedCurves) and np.array_equal(curves.grid, self.grid.points)
-        rule = GapRule.kinds[self.gaps]
-        if predicting and not (on_grid or self.ragged or rule.takes_any_span):
+        if not (on_grid or self.ragged or self.rule.takes_any_span):
             check_covers(self.name, curves, self.grid)
-        interpolate = self.interpolated or (shared and not self.ragged)
-        view = rule.placed(
-            OnGrid(curves, self.grid, self.ragged, interpolate, self.joins_all, self.limits)
-        )
-        count, size = len(index), len(self.grid.points)
-        incomplete, missing, too_short = np.zeros((3, count), bool)
-        signature = np.empty((3, count))
-        weights = _mixing_weights(size)
-        step = max(BLOCK_VALUES // size, 16)
-        for start in range(0, count, step):
-            block = slice(start, start + step)
-            values = view.rows(block)
-            if predicting and self.usual:
-                self._warn_of_slips(values, index[block], *self.usual)
-            with np.errstate(all="ignore"):
-                mixed = values @ weights
-                signature[:, block] = mixed, values[:, size // 2], values @ _spike_weights(size)
-            if np.isfinite(mixed).all():
+        rows, suspects = CurveRows.on(self._view(curves), len(index)), []
+        low, high = self.usual or (-1e300, 1e300)
+        for block, values in rows.blocks():
+            if low <= values.min() and values.max() <= high:  # as NaN is not
                 continue
-            rows = np.flatnonzero(~np.isfinite(mixed))
-            gappy, rows = values if len(rows) == len(values) else values[rows], rows + start
-            with np.errstate(all="ignore"):
-                mixed = _weighted_sums(gappy, weights, np.pi)
-                spikes = _weighted_sums(np.diff(gappy), _spike_weights(size)[1:] / 2, 0.0)
-            if not np.isfinite(mixed).all() and np.isinf(gappy).any():
-                row, column = np.argwhere(np.isinf(gappy))[0]
-                raise SemifuncError(
-                    f"The curve {self.name!r} is infinite in row {index[rows[row]]}, at "
-                    f"{self.grid.show(column)}. Correct the value, or make it missing."
+            if len(gappy := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+                self._mark_gaps(rows, block.start + gappy, values[gappy], index)
+            if np.fmin.reduce(values, axis=None) < low or np.fmax.reduce(values, axis=None) > high:
+                suspects += list(
+                    block.start + np.flatnonzero(((values < low) | (values > high)).any(1))
                 )
-            incomplete[rows] = True
-            missing[rows] = ~rule.usable(gappy, self.grid)
-            lost = missing[rows]
-            too_short[rows[lost]] = ~np.isnan(gappy[lost]).all(axis=1) & (self.gaps == "fill")
-            signature[:, rows] = mixed, np.nan_to_num(gappy[:, size // 2], nan=np.pi), spikes
-        return CurveRows(view, incomplete, missing, too_short, signature)
+        if fenced or not suspects:
+            return rows
+        row, points, values = curves.taken(np.array(suspects)).listed()
+        slips = np.flatnonzero(new_slips(row, values, low, high))
+        if not len(slips):
+            return rows
+        row, points = np.array(suspects)[row[slips]], points[slips]
+        warn(
+            f"The curve {self.name} has values far from all training values, such as "
+            f"{values[slips[0]]:.8g} at {format_point(points[0], curves.axis)}, in "
+            f"{show_rows(index[np.unique(row)])}. They were taken for missing."
+        )
+        return self.read_new(curves.without(row, points), index, fenced=True)
+
+    def _view(self, curves: Curves) -> OnGrid:
+        interpolate = self.interpolated or (isinstance(curves, SharedCurves) and not self.ragged)
+        view = OnGrid(curves, self.grid, self.ragged, interpolate, self.joins_all, self.limits)
+        return self.rule.placed(view)
+
+    def _mark_gaps(self, rows: CurveRows, which: Array, gappy: Array, index: pd.Index) -> None:
+        for row, column in np.argwhere(np.isinf(gappy))[:1] if np.isinf(gappy).any() else ():
+            raise SemifuncError(
+                f"The curve {self.name!r} is infinite in row {index[which[row]]}, at "
+                f"{self.grid.show(column)}. Correct the value, or make it missing."
+            )
+        rows.incomplete[which] = True
+        rows.missing[which] = lost = ~self.rule.usable(gappy, self.grid)
+        rows.too_short[which[lost]] = ~np.isnan(gappy[lost]).all(axis=1) & (self.gaps == "fill")

@@ -113,9 +113,8 @@ class Reader:
     """The mean of the sampling weights, by which they are divided."""
 
     def _wanted(self, predicting: bool) -> dict[str, ScalarVariable]:
-        return {
-            k: v for k, v in self.scalars.items() if not (predicting and k.startswith(RESPONSE))
-        }
+        ignored = (RESPONSE,) if predicting else ()
+        return {key: own for key, own in self.scalars.items() if not key.startswith(ignored)}
 
     def read(self, frame: pd.DataFrame) -> Rows:
         """Rows to predict for."""
@@ -134,12 +133,10 @@ class Reader:
         columns = {name: get_column(frame, name) for name in dict.fromkeys(names)}
         if GROUPS in weights:
             columns[wanted[GROUPS].name] = weights.pop(GROUPS)
-        curves = {
-            key: variable.read(
-                found[key] if found else variable.find(frame), frame.index, predicting
-            )
-            for key, variable in self.curves.items()
-        }
+        curves = {}
+        for key, variable in self.curves.items():
+            read = variable.read_new if predicting else variable.read
+            curves[key] = read(found[key] if found else variable.find(frame), frame.index)
         causes: list[tuple[str, Array, Array | None]] = [
             (name, is_missing(column), None) for name, column in columns.items()
         ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -43,30 +44,32 @@ class Tabulated:
     table: Array
 
     def __call__(self, points: Array, deriv: int = 0) -> Array:
+        is_known = not deriv and np.array_equal(points, self.points)
+        return self.table if is_known else self._splines(points, deriv)
+
+    @cached_property
+    def _splines(self) -> Any:
         from scipy.interpolate import CubicSpline
 
-        if not deriv and np.array_equal(points, self.points):
-            return self.table
-        return CubicSpline(self.points, self.table)(points, deriv)
+        return CubicSpline(self.points, self.table)
+
+
+@cache
+def _orthogonal_wavelets(pywt: Any) -> list[str]:
+    """PyWavelets calls "dmey" orthogonal, but its filter is only an approximation."""
+    filters = map(pywt.Wavelet, pywt.wavelist(kind="discrete"))
+    return [f.name for f in filters if f.orthogonal and abs(np.dot(f.dec_lo, f.dec_lo) - 1) < 1e-6]
 
 
 def wavelets(name: str, origin: float, length: float, count: int) -> Tabulated:
     """The first `count` periodised wavelets, coarse to fine, by the cascade algorithm."""
     pywt: Any = import_extra("pywt", "wavelet")
-    # PyWavelets calls "dmey" orthogonal, but its filter is only an approximation.
-    filters = {known: pywt.Wavelet(known) for known in pywt.wavelist(kind="discrete")}
-    known = [
-        known
-        for known, wavelet in filters.items()
-        if wavelet.orthogonal and abs(np.sum(np.square(wavelet.dec_lo)) - 1) < 1e-6
-    ]
-    if name not in known:
+    if name not in (known := _orthogonal_wavelets(pywt)):
         raise SemifuncError(f"wavelet={name!r} is not an orthogonal wavelet.{suggest(name, known)}")
     levels = max(12, math.ceil(math.log2(count)) + 3)
     coefficients = np.eye(2**levels, count)
     scales = np.split(coefficients, 2 ** np.arange(levels))
     table = pywt.waverec(scales, name, mode="periodization", axis=0) * np.sqrt(2**levels / length)
     cells = np.arange(-1, 2**levels + 1)
-    return Tabulated(
-        origin + length * (cells + 0.5) / 2**levels, table[np.clip(cells, 0, 2**levels - 1)]
-    )
+    points = origin + length * (cells + 0.5) / 2**levels
+    return Tabulated(points, table[np.clip(cells, 0, 2**levels - 1)])

@@ -10,7 +10,7 @@ import pandas as pd
 
 from semifunc.errors import SemifuncError
 from semifunc.linalg import row_squares
-from semifunc.pieces import Banded, dense, transpose_times
+from semifunc.pieces import Banded, dense
 from semifunc.results.model import FittedModel
 from semifunc.state import Array
 from semifunc.terms import options
@@ -61,9 +61,7 @@ def point_coefficients(fit: FittedModel, label: str) -> pd.Series:
     term = effect.term
     if not isinstance(term, LinearCurveTerm):
         raise SemifuncError(f"{effect.label} is not linear in a curve, as f() and proj() are.")
-    weights = term.weights @ fit.coefficients[effect.columns]
-    if term.deriv:
-        weights = transpose_times(term.grid.derivative(term.deriv), weights)
+    weights = term.by_point(fit.coefficients[effect.columns])
     points = pd.Index(show_points(term.grid.points, term.grid.axis), name="t")
     return pd.Series(weights, points, name=effect.label)
 

@@ -16,6 +16,7 @@ from semifunc.linalg import row_squares
 from semifunc.solver.problem import Covariance
 from semifunc.solver.uncertainty import smoothing_uncertainty
 from semifunc.state import Array, stored
+from semifunc.terms.curve_term import LinearCurveTerm
 from semifunc.terms.design import Design, Effect
 from semifunc.transforms.treatment import Treatment
 
@@ -128,18 +129,33 @@ def filling_variance(
         effects = [e for e in design.ordered[predictor] if set(keys) & set(e.term.inputs)]
         names = {name for effect in effects for name in [*effect.term.inputs, effect.by] if name}
         rows = {name: block[name][incomplete] for name in names} | {COUNT: incomplete.sum()}
-        treatments = {key: design.treatments[key] for key in keys}
-        value = partial(_value, treatments, effects, rows, coefficients)
-        total[incomplete] += treatments[keys[0]].gaps.error_variance(values[incomplete], value)
+        treatments, gappy = {key: design.treatments[key] for key in keys}, values[incomplete]
+        moves = partial(_moves, treatments, effects, coefficients, rows, gappy)
+        total[incomplete] += treatments[keys[0]].gaps.error_variance(gappy, moves)
     return total
 
 
-def _value(
+def _moves(
     treatments: dict[str, Treatment],
     effects: list[Effect],
-    rows: Block,
     coefficients: Array,
-    curves: Array,
+    rows: Block,
+    gappy: Array,
+    ways: Array,
+    cells: Array,
 ) -> Array:
-    rows = rows | {key: treatment.transform(curves) for key, treatment in treatments.items()}
-    return np.sum([effect.value(rows, coefficients) for effect in effects], axis=0)
+    """The slopes of the effects' sum as the closed curves' `cells` move along each of `ways`."""
+    terms: list[Any] = [effect.term for effect in effects]
+    is_linear = all(isinstance(term, LinearCurveTerm) for term in terms)
+    if is_linear and all(len(treatments[t.inputs[0]].steps) == bool(t.deriv) for t in terms):
+        slopes = [term.by_point(coefficients[e.columns]) for term, e in zip(terms, effects)]
+        factors = (np.reshape(effect.multiplier(rows), (-1, 1)) for effect in effects)
+        return cells * sum(factor * own for factor, own in zip(factors, slopes)) @ ways
+
+    def value(curves: Array) -> Array:
+        moved = rows | {key: own.transform(curves) for key, own in treatments.items()}
+        return np.sum([effect.value(moved, coefficients) for effect in effects], axis=0)
+
+    closed = next(iter(treatments.values())).gaps.close(gappy, np.ones(len(gappy), bool))
+    here = value(closed)
+    return np.column_stack([value(closed + cells * (1e-3 * way)) - here for way in ways.T]) / 1e-3

@@ -14,6 +14,7 @@ from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError
 from semifunc.formula.binder import Training
 from semifunc.formula.reader import Block
+from semifunc.pieces import transpose_times
 from semifunc.state import Array, stored
 from semifunc.terms.base import Term, TermInfo, TermSpec, read_points, show_points
 
@@ -89,6 +90,11 @@ class LinearCurveTerm(CurveTerm):
     def value(self, block: Block, coefficients: Array) -> Array:
         weights = self.weights @ coefficients
         return block[self.inputs[0]] @ weights - self.offset @ weights
+
+    def by_point(self, coefficients: Array) -> Array:
+        """What each value of a curve is multiplied by, with any `deriv=` taken in."""
+        weights = self.weights @ coefficients
+        return transpose_times(self.grid.derivative(self.deriv), weights) if self.deriv else weights
 
     @cached_property
     def shift(self) -> Array:

@@ -75,6 +75,8 @@ class Effect:
 
     def value(self, block: Block, coefficients: Array) -> Array:
         own = coefficients[self.columns]
+        if self.by is None:
+            return self.term.value(block, own)
         return dense(self._on_own_rows(lambda on: self.term.value(on, own)[:, None], block))[:, 0]
 
     def omitted(self, block: Block, tolerance: Array | None = None) -> Array | float:

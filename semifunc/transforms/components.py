@@ -26,6 +26,9 @@ TABULATED_POINTS = 1_000
 WILD = 3.0
 """A training curve of this novelty is left out of what counts as usual."""
 
+Moves = Callable[[Array, Array], Array]
+"""From directions as columns, and the cells that follow them, to each row's prediction's slopes."""
+
 
 @stored("principal components", "mean axes variances noise rows")
 @dataclass(eq=False)
@@ -85,18 +88,14 @@ class Components:
     def _solve(self, cells: MissingCells, right: Array) -> Array:
         """For each row, `(I - AAᵀ)⁻¹ right`, where `A` is `L` at the row's missing points."""
         (size, rank), solved = self._loadings.shape, np.empty_like(right)
-        few = FEW_GAPS if size <= TABULATED_POINTS else 0
+        few = FEW_GAPS if size <= TABULATED_POINTS and len(cells.counts) > FEW_GAPS else 0
         if few:
             cells.solve_few(self._precision, right, few, solved)
         for own in cells.alike(few + 1, 500_000 // rank):
-            absent, known, count = (
-                self._loadings[cells.columns[own]],
-                right[own, None],
-                own.shape[1],
-            )
+            absent, known = self._loadings[cells.columns[own]], right[own, None]
             across = absent.transpose(0, 2, 1)
             # One solution in two forms (Woodbury's identity); take the smaller system.
-            if count < rank:
+            if (count := own.shape[1]) < rank:
                 known = np.linalg.solve(np.eye(count) - absent @ across, known)
             else:
                 known += absent @ np.linalg.solve(np.eye(rank) - across @ absent, across @ known)
@@ -112,24 +111,19 @@ class Components:
     def _smoother(self) -> Array:
         return self._loadings @ self._loadings.T
 
-    def fill_variance(self, gappy: Array, filled: Array, effect: Callable[[Array], Array]) -> Array:
-        """The variance of `effect` over what the gaps might hold, by its slopes at `filled`."""
+    def fill_variance(self, gappy: Array, moves: Moves) -> Array:
+        """The variance of a prediction over what the gaps might hold."""
         if not self.rows:
             return np.zeros(len(gappy))
-        missing, here, step = np.isnan(gappy), effect(filled), 1e-3 * np.sqrt(self.variances[0])
+        missing, cells, size = np.isnan(gappy), MissingCells(gappy), np.sqrt(self.variances[0])
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (NOISE_PROBES, len(self.mean)))
-        along, noise = (
-            np.column_stack([effect(filled + missing * (step * way)) - here for way in ways]) / step
-            for ways in (self._loadings.T, signs / np.sqrt(NOISE_PROBES))
-        )
-        cells = MissingCells(gappy)
-        reach = (along @ self._loadings.T).take(cells.flat)
-        through = np.bincount(
-            cells.flat // cells.shape[1], reach * self._solve(cells, reach), len(along)
-        )
-        variance = self.noise * (row_squares(along) + through + row_squares(noise))
-        # Filling is a regression on the other points, which errs more on curves that it has not
-        # seen.
+        ways = np.hstack([self._loadings, signs.T / np.sqrt(NOISE_PROBES)])
+        slopes = moves(ways * size, missing) / size
+        reach = (slopes[:, :-NOISE_PROBES] @ self._loadings.T).take(cells.flat)
+        row = cells.flat // cells.shape[1]
+        through = np.bincount(row, reach * self._solve(cells, reach), len(gappy))
+        variance = self.noise * (row_squares(slopes) + through)
+        # Filling is a regression on the other points, which errs more on curves it has not seen.
         used = np.minimum((~missing).sum(axis=1), row_squares(self._loadings).sum())
         return variance * (self.rows + used) / (self.rows - used)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import ClassVar
@@ -15,7 +14,7 @@ from semifunc.data.resample import OnGrid
 from semifunc.data.sources import SharedCurves
 from semifunc.state import Array, stored
 from semifunc.transforms.cells import interpolate_rows
-from semifunc.transforms.components import Components
+from semifunc.transforms.components import Components, Moves
 
 
 def observed_span(values: Array) -> tuple[Array, Array]:
@@ -76,8 +75,8 @@ class GapRule:
         """How many curves bear on each point, if not all do."""
         return None
 
-    def error_variance(self, gappy: Array, effect: Callable[[Array], Array]) -> Array:
-        """The variance that closing these rows' gaps leaves in `effect` of the closed curves."""
+    def error_variance(self, gappy: Array, moves: Moves) -> Array:
+        """The variance that closing these rows' gaps leaves in their predictions."""
         return np.zeros(len(gappy))
 
 
@@ -114,8 +113,8 @@ class Fill(GapRule):
     def closed(self, gappy: Array) -> Array:
         return self.components.fill(gappy, self.grid.points)
 
-    def error_variance(self, gappy: Array, effect: Callable[[Array], Array]) -> Array:
-        return self.components.fill_variance(gappy, self.closed(gappy), effect)
+    def error_variance(self, gappy: Array, moves: Moves) -> Array:
+        return self.components.fill_variance(gappy, moves)
 
     def for_saving(self) -> Fill:
         return replace(self, learned=self.components)

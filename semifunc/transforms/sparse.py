@@ -7,7 +7,6 @@ set by its marginal likelihood, which also makes the components that are not nee
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +16,7 @@ from semifunc.data.resample import OnGrid
 from semifunc.data.sources import RaggedCurves
 from semifunc.linalg import row_kronecker, row_products
 from semifunc.state import Array, stored
+from semifunc.transforms.components import Moves
 from semifunc.transforms.gaps import GapRule
 
 FUNCTIONS = 16
@@ -124,11 +124,9 @@ class Sparse(GapRule):
         """Complete rows too have their noise taken out."""
         return self.model.mean + self.model.posterior(values)[0] @ self.model.loadings.T
 
-    def error_variance(self, gappy: Array, effect: Callable[[Array], Array]) -> Array:
-        (scores, covariances), loadings = self.model.posterior(gappy), self.model.loadings
-        curves = self.model.mean + scores @ loadings.T
-        here = effect(curves)
-        slopes = np.column_stack([effect(curves + 1e-3 * way) - here for way in loadings.T]) / 1e-3
+    def error_variance(self, gappy: Array, moves: Moves) -> Array:
+        covariances = self.model.posterior(gappy)[1]
+        slopes = moves(self.model.loadings, np.ones(gappy.shape))
         return row_products(np.einsum("ijk,ik->ij", covariances, slopes), slopes)
 
     def for_saving(self) -> Sparse:
