@@ -22,6 +22,18 @@ def row_squares(matrix: Array) -> Array:
     return row_products(matrix, matrix)
 
 
+def squared_distances(left: Array, right: Array) -> Array:
+    if left.shape[1] == 1:
+        return (left - right.T) ** 2
+    centre = right.mean(axis=0)
+    left, right = left - centre, right - centre
+    # One product gives |a|² - 2 a·b + |b|².
+    left = np.column_stack([left, row_squares(left), np.ones(len(left))])
+    right = np.column_stack([-2 * right, np.ones(len(right)), row_squares(right)])
+    squares = left @ right.T
+    return np.maximum(squares, 0.0, out=squares)
+
+
 def cholesky(matrix: Array, overwrite: bool = False) -> Array:
     """The lower factor. Raises `LinAlgError` unless the matrix is positive definite."""
     factor, info = lapack.dpotrf(matrix, lower=1, overwrite_a=overwrite)

@@ -21,7 +21,7 @@ TIME_KINDS = {"datetime64", "datetime", "date", "time", "timedelta64", "timedelt
 
 
 def is_dask(data: Any) -> bool:
-    return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
+    return hasattr(type(data), "__dask_graph__") and hasattr(data, "columns")
 
 
 def as_frame(data: Any) -> pd.DataFrame:

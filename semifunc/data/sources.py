@@ -77,6 +77,12 @@ class SharedCurves:
         other._store, other._order = read_only(np.ascontiguousarray(self.rows(rows))), None
         return other
 
+    def lie_within(self, low: float, high: float) -> bool:
+        """True only if that is quick to tell, and no value is missing."""
+        store = self._store
+        is_array = isinstance(store, np.ndarray) and store.size > 0
+        return is_array and low <= store.min() and store.max() <= high  # type: ignore[attr-defined]
+
     def without(self, rows: np.ndarray, points: np.ndarray) -> SharedCurves:
         """With those observations missing."""
         other, values = copy.copy(self), np.array(self.rows(slice(None)))

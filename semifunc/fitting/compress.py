@@ -39,6 +39,8 @@ class Compressed:
     pearson: float
     shape_drift: Array
     """The gradient of the log determinant in the shape parameters."""
+    is_start: bool
+    """Whether the expansion is about starting values, and not about a fit."""
     level_weights: Array | None = None
     level_sums: Array | None = None
     """For eliminated levels: their Gram matrix's diagonal, and their rows of `gram`."""
@@ -73,8 +75,8 @@ def compress(
     if not np.isfinite(sums["loss"]):
         return None
     gram, column_sums = np.zeros((design.dense_width + 2,) * 2), np.zeros(design.width)
-    no_drift = np.zeros(design.n_shape)
-    compressed = Compressed(gram, column_sums, origin, sums["loss"], sums["pearson"], no_drift)
+    totals = sums["loss"], sums["pearson"], np.zeros(design.n_shape)
+    compressed = Compressed(gram, column_sums, origin, *totals, is_start=at is None)
     _place_products(compressed, design, sums)
     if design.n_shape:
         _place_shape(compressed, design.shape_columns, family, sums, drift)

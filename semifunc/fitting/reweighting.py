@@ -87,10 +87,10 @@ def _settle(estimate: Estimate, before: Array | None, vanishing: float, held: in
         target[shape] = family.with_shape(target[shape]).shape
         if (stepped := _step(estimate, before, target)) is None:
             break
-        compressed, before = stepped
+        (compressed, before), was_start = stepped, estimate.compressed.is_start
         search: Search = "near" if held <= number < SEARCHING_PASSES else "none"
         estimate = solve(model, compressed, estimate, search)
-        if number < held:
+        if number < held or was_start:
             continue
         if family.can_separate and not model.separated and _runs_away(estimate, vanishing):
             raise _Separated
@@ -105,7 +105,8 @@ def _step(
     estimate: Estimate, before: Array | None, target: Array
 ) -> tuple[Compressed, Array] | None:
     """A pass and its coefficients: `target`, or nearer to `before` if that is worse than it."""
-    model, last, drift = estimate.model, estimate.compressed, _drift(estimate)
+    model, last = estimate.model, estimate.compressed
+    drift = None if last.is_start else _drift(estimate)  # starting values give no sound leverages
 
     def penalised(loss: float, coefficients: Array) -> float:
         penalty = estimate.problem.penalty(estimate.smoothing.position, coefficients - last.origin)

@@ -208,6 +208,9 @@ class CurveVariable:
             check_covers(self.name, curves, self.grid)
         rows, suspects = CurveRows.on(self._view(curves), len(index)), []
         low, high = self.usual or (-1e300, 1e300)
+        inside = max(low, self.limits[0]), min(high, self.limits[1])
+        if on_grid and curves.lie_within(*inside):  # type: ignore[union-attr]
+            return rows
         for block, values in rows.blocks():
             if low <= values.min() and values.max() <= high:  # as NaN is not
                 continue

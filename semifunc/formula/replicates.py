@@ -16,7 +16,7 @@ from semifunc.formula.binder import Training
 from semifunc.formula.reader import RESPONSE, Block, Rows
 from semifunc.formula.survey import Sample, row_hashes
 from semifunc.formula.tables import Table
-from semifunc.linalg import cosines, eigen, row_squares
+from semifunc.linalg import cosines, eigen, squared_distances
 from semifunc.state import Array
 from semifunc.transforms.cells import interpolate_rows
 
@@ -179,11 +179,11 @@ def _evidence(response: Array, points: Array, probes: Array) -> tuple[Array, Arr
     of the next one's distance has a chance of r^(kd), among points spread in d dimensions.
     """
     points = points.reshape(len(points), -1).astype(float)
-    squares = row_squares(points) - 2 * points[probes] @ points.T
+    squares = squared_distances(points[probes], points)
     squares[np.arange(len(probes)), probes] = np.inf
     count = min(NEIGHBOURS, len(points) - 2)
     nearest = np.argpartition(squares, count, axis=1)[:, :count]
-    squares = np.take_along_axis(squares, nearest, 1) + row_squares(points[probes])[:, None]
+    squares = np.take_along_axis(squares, nearest, 1)
     order = np.argsort(squares, axis=1)
     nearest, squares = (np.take_along_axis(part, order, 1) for part in (nearest, squares))
     logs = np.log(np.maximum(squares, 1e-9 * np.abs(squares[:, -1:]) + 1e-30)) / 2

@@ -9,20 +9,8 @@ from typing import ClassVar
 import numpy as np
 
 from semifunc.errors import SemifuncError
-from semifunc.linalg import row_squares
+from semifunc.linalg import row_squares, squared_distances
 from semifunc.state import Array, Function, stored
-
-
-def squared_distances(left: Array, right: Array) -> Array:
-    if left.shape[1] == 1:
-        return (left - right.T) ** 2
-    centre = right.mean(axis=0)
-    left, right = left - centre, right - centre
-    # One product gives |a|² - 2 a·b + |b|².
-    left = np.column_stack([left, row_squares(left), np.ones(len(left))])
-    right = np.column_stack([-2 * right, np.ones(len(right)), row_squares(right)])
-    squares = left @ right.T
-    return np.maximum(squares, 0.0, out=squares)
 
 
 class Kernel(ABC):

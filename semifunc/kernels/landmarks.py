@@ -10,8 +10,8 @@ from scipy.linalg import lapack
 
 from semifunc.errors import SemifuncError
 from semifunc.kernels.basis import Basis
-from semifunc.kernels.functions import Custom, Kernel, squared_distances
-from semifunc.linalg import invert_lower, pivoted_cholesky, row_squares
+from semifunc.kernels.functions import Custom, Kernel
+from semifunc.linalg import invert_lower, pivoted_cholesky, row_squares, squared_distances
 from semifunc.state import Array, stored
 
 

@@ -11,8 +11,15 @@ import numpy as np
 from scipy import linalg
 
 from semifunc.kernels.features import Features, Projected
-from semifunc.kernels.functions import Kernel, Matern, squared_distances
-from semifunc.linalg import cholesky, invert_lower, row_products, row_squares, solve_lower
+from semifunc.kernels.functions import Kernel, Matern
+from semifunc.linalg import (
+    cholesky,
+    invert_lower,
+    row_products,
+    row_squares,
+    solve_lower,
+    squared_distances,
+)
 from semifunc.state import Array, stored
 
 PRIORS = {

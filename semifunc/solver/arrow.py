@@ -140,8 +140,8 @@ class ArrowFactor(Factor):
         self._drift, self.whitened = (solved.T * self._roots)[:, penalised]
         explained = np.sum(own[..., RESPONSE] ** 2) + np.sum(shared[:, RESPONSE] ** 2)
         penalised_rss = problem.gram[RESPONSE, RESPONSE] - explained
-        self.penalised_rss = self._floored(penalised_rss)
-        self.rss = self._floored(penalised_rss - self.whitened @ self.whitened)
+        self.penalised_rss = max(penalised_rss, self.floor)
+        self.rss = max(penalised_rss - self.whitened @ self.whitened, self.floor)
         self.edf = problem.active.sum() - self.inverse.diagonal().sum()
         self.drifted = ends[:, DRIFT] @ solved[:, RESPONSE] - problem.gram[DRIFT, RESPONSE]
         self.log_determinant = root.log_determinant - logs.sum() + self.drifted

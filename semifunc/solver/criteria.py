@@ -35,6 +35,7 @@ class SampleSize:
     count: float
     scale: float | None
     n_free: int
+    n_penalised: int
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class REML(Criterion):
             misfit = (data.count - data.n_free) * log(fit.penalised_rss)
         else:
             misfit = fit.penalised_rss * (1 / data.scale)
+        if data.count > data.n_free + data.n_penalised + 100:  # no barrier is near, and edf is dear
+            return misfit + fit.log_determinant
         return misfit + fit.log_determinant + _barrier(data.count - fit.edf)
 
 

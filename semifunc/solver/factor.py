@@ -8,12 +8,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
-from semifunc.linalg import cholesky, eigen, invert_lower, row_squares
+from semifunc.linalg import cholesky, eigen, invert_lower, row_products
 from semifunc.solver.criteria import Jet
 from semifunc.solver.penalty import Penalties, PenaltyBlock
 from semifunc.state import Array
@@ -53,7 +51,7 @@ class Factor:
 
         penalised_rss = gram[RESPONSE, RESPONSE] - half @ half
         rss = penalised_rss - whitened @ whitened
-        self.edf = reduced.edf + len(matrix) - row_squares(root).sum()
+        self.edf = reduced.edf + len(matrix) - np.vdot(root.T, root.T)
         self.pull = whitened
         """Half the gradient of all the penalties, in the whitened coefficients."""
         if (form := reduced.level_penalty) is not None:
@@ -62,14 +60,11 @@ class Factor:
             self.pull = whitened + spreads * (form[:DRIFT] @ fit)
             self.level_penalty = form[:DRIFT, :DRIFT] * spreads * spreads[:, None]
             self.edf -= np.sum(self.level_penalty * self.inverse)
-        self.rss, self.penalised_rss = self._floored(rss), self._floored(penalised_rss)
+        self.rss, self.penalised_rss = max(rss, self.floor), max(penalised_rss, self.floor)
         # The determinant is linear in the coefficients' step, which is zero once the fit settles.
         self.drifted = self.drift @ whitened - gram[DRIFT, RESPONSE]
         self.log_determinant = reduced.log_determinant + self.drifted
         self.log_determinant += 2 * np.log(factor.diagonal()).sum()
-
-    def _floored(self, squares: Any) -> Any:
-        return np.maximum(squares, self.floor)
 
     @cached_property
     def inverse(self) -> Array:
@@ -97,22 +92,44 @@ class Factor:
     def jets(self) -> Slopes:
         return Slopes(self)
 
-    def along(self, block: PenaltyBlock, ratios: Array) -> Any:
-        """The quantities, as arrays, if one block's penalty were multiplied by each of `ratios`."""
-        own = block.among_penalised
-        multiples = Multiples(self.inverse[own, own], ratios)
-        vectors, update = multiples.vectors, multiples.update
-        scores = self.whitened[own] @ vectors
-        moves = update * scores[:, None]
-        sampling = vectors.T @ self.sampling[own, own] @ vectors
-        pull, drift = self.pulled[:, own] @ vectors
-        rss = self.rss + 2 * pull @ moves + np.sum(moves * (sampling @ moves), axis=0)
-        return SimpleNamespace(
-            rss=self._floored(rss),
-            penalised_rss=self._floored(self.penalised_rss + scores @ moves),
-            edf=self.edf - sampling.diagonal() @ update,
-            log_determinant=self.log_determinant + multiples.log_determinant() - drift @ moves,
+    def along(self, block: PenaltyBlock, ratios: Array) -> Scan:
+        return Scan(self, block.among_penalised, ratios)
+
+
+class Scan:
+    """A factor's quantities as arrays, if one block's penalty were multiplied by each ratio."""
+
+    def __init__(self, factor: Factor, own: slice, ratios: Array) -> None:
+        self.factor, self.own = factor, own
+        self.multiples = Multiples(factor.inverse[own, own], ratios)
+        self.scores = factor.whitened[own] @ self.multiples.vectors
+        self.moves = self.multiples.update * self.scores[:, None]
+        self.pull, self.drift = factor.pulled[:, own] @ self.multiples.vectors
+
+    @cached_property
+    def _sampling(self) -> Array:
+        vectors = self.multiples.vectors
+        return vectors.T @ self.factor.sampling[self.own, self.own] @ vectors
+
+    @property
+    def rss(self) -> Array:
+        rise = 2 * self.pull @ self.moves + row_products(
+            self.moves.T, self.moves.T @ self._sampling
         )
+        return np.maximum(self.factor.rss + rise, self.factor.floor)
+
+    @property
+    def penalised_rss(self) -> Array:
+        return np.maximum(self.factor.penalised_rss + self.scores @ self.moves, self.factor.floor)
+
+    @property
+    def edf(self) -> Array:
+        return self.factor.edf - self._sampling.diagonal() @ self.multiples.update
+
+    @property
+    def log_determinant(self) -> Array:
+        rise = self.multiples.log_determinant() - self.drift @ self.moves
+        return self.factor.log_determinant + rise
 
 
 class Slopes:

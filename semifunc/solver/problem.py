@@ -75,7 +75,8 @@ class Problem:
 
     @cached_property
     def sample_size(self) -> SampleSize:
-        return SampleSize(self.count, self.scale, len(self.free))
+        penalised = sum(block.columns.stop - block.columns.start for block in self.penalties.blocks)
+        return SampleSize(self.count, self.scale, len(self.free), penalised)
 
     @property
     def differenced(self) -> slice:
@@ -153,7 +154,7 @@ class Problem:
     def floor(self) -> float:
         """The least sum of squares that rounding allows, or -inf if it may be negative."""
         size = abs(self.gram[-1, -1] if self.magnitudes is None else self.magnitudes[-1])
-        return 100 * EPSILON * size + 1e-200 if self.scale is None else -np.inf
+        return np.float64(100 * EPSILON * size + 1e-200 if self.scale is None else -np.inf)
 
     @cached_property
     def _reduced(self) -> Reduced:

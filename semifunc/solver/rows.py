@@ -38,7 +38,7 @@ class RowProblem:
         root, pivots = gram_root(gram[:DRIFT, :DRIFT], 1e-11)
         response, total = solve_lower(root[pivots], gram[pivots, RESPONSE]), gram[-1, -1]
         unreached = max(total - response @ response, 100 * EPSILON * total, 1e-200)
-        sample_size = SampleSize(problem.count - len(problem.free), problem.scale, 0)
+        sample_size = SampleSize(problem.count - len(problem.free), problem.scale, 0, 0)
         return cls(root.T, response, unreached, sample_size, LogLinear(np.zeros((len(root), 0))))
 
     def factor(self, position: Array) -> RowFactor:
