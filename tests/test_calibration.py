@@ -17,8 +17,11 @@ from semifunc.averaging.member import Member
 from semifunc.data import layouts
 from semifunc.data.grid import Grid
 from semifunc.kernels.features import Features
-from semifunc.kernels.metric import MaternAndLinear, Target, average_gradients, learn_scales
+from semifunc.kernels.metric import MaternAndLinear, average_gradients
 from semifunc.sklearn import AutoClassifier, AutoRegressor
+from semifunc.solver.criteria import REML
+from semifunc.solver.optimise import Objective
+from semifunc.terms.metric import MetricProblem, Target
 
 
 def scatter_corrected(curves, mean, degree):
@@ -88,7 +91,7 @@ def features_of(*inputs):
     )
 
 
-def test_the_metrics_gradient_matches_differences(monkeypatch):
+def test_the_metrics_gradient_matches_differences():
     data = sample(40)
     points = np.column_stack([matrix(data), data.z])
     features = features_of(points[:, :-1], points[:, -1])
@@ -100,18 +103,13 @@ def test_the_metrics_gradient_matches_differences(monkeypatch):
         data.subject.to_numpy(),
     )
 
-    def check(function, start, **_):
-        start = start + np.cos(np.arange(len(start)))
-        slopes = [
-            (function(start + s)[0] - function(start - s)[0]) / 2e-5
-            for s in 1e-5 * np.eye(len(start))
-        ]
-        close(function(start)[1], slopes, 1e-4)
-        raise StopIteration
-
-    monkeypatch.setattr("scipy.optimize.minimize", check)
-    with pytest.raises(StopIteration):
-        learn_scales(features, features.coordinates(points)(points), target)
+    problem = MetricProblem(features, features.coordinates(points)(points), target)
+    start, steps = np.cos(np.arange(len(problem.means))) / 3, 1e-5 * np.eye(len(problem.means))
+    objective = Objective(problem, REML(), start - 1, start + 1)
+    slopes = [(objective.at(start + s).value - objective.at(start - s).value) / 2e-5 for s in steps]
+    gradient, hessian = objective.at(start).derivatives()
+    close(gradient, slopes, 1e-4)
+    assert np.linalg.eigvalsh(hessian).min() > -1e-8
 
 
 def test_the_average_gradient_matches_differences():

@@ -184,9 +184,11 @@ def test_an_exact_name_wins_over_wide_columns():
     assert_array_equal(read_curve(wide().assign(x=list(-VALUES)), "x").rows(ALL), -VALUES)
 
 
-def test_small_data_is_copied():
+def test_small_data_is_copied_for_a_fit():
     frame, extension = wide(), pd.DataFrame({"x": curves(VALUES)})
     read = [read_curve(frame, "x"), read_curve(extension, "x")]
+    for source in read:
+        source.keep()
     frame.iloc[0, 0] = -1.0
     extension["x"].array[0] = None
     for source in read:

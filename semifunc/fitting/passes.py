@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -99,9 +99,10 @@ class LinearPredictor:
     design: Design
     coefficients: Array
 
-    def __post_init__(self) -> None:
+    @cached_property
+    def _expanded(self) -> list[list[Array]]:
         count = len(self.design.predictors)
-        self._expanded = [self.design.expand(self.coefficients, k) for k in range(count)]
+        return [self.design.expand(self.coefficients, k) for k in range(count)]
 
     def __call__(self, block: Block, pieces: list[Piece] | None) -> Array:
         if pieces is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class Basis(ABC):
         """`features @ coefficients`, without forming the features."""
         return self.raw(points, deriv) @ self.expand(coefficients)
 
-    def omitted(self, points: Array) -> Array:
+    def omitted(self, points: Array, raw: Any = None) -> Array:
         """The kernel's variance at each point that the basis does not carry."""
         return np.zeros(len(points))
 

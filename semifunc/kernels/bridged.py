@@ -7,6 +7,7 @@ thus get a level of their own, and the kernel keeps its scale.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -84,5 +85,5 @@ class BridgedBasis(Basis):
         free, bent = np.split(self.inner.project(inner), [self.inner.n_free])
         return np.concatenate([free, steps, bent])
 
-    def omitted(self, points: Array) -> Array:
+    def omitted(self, points: Array, raw: Any = None) -> Array:
         return self.inner.omitted(self.bridges.narrowed(points))

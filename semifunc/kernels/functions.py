@@ -19,6 +19,9 @@ class Kernel(ABC):
     @abstractmethod
     def __call__(self, left: Array, right: Array) -> Array: ...
 
+    def times(self, left: Array, right: Array, coefficients: Array) -> Array:
+        return self(left, right) @ coefficients
+
     def diagonal(self, points: Array) -> Array:
         parts = np.array_split(points, len(points) // 64 + 1)
         return np.concatenate([self(part, part).diagonal() for part in parts])
@@ -45,8 +48,13 @@ class Matern(Kernel):
     order: int = 2
 
     def __call__(self, left: Array, right: Array) -> Array:
-        reach = np.sqrt((2 * self.order - 1) * squared_distances(left, right)) / self.bandwidth
-        return np.polyval([1 / 3, 1, 1][-self.order :], reach) * np.exp(-np.minimum(reach, 200.0))
+        reach = squared_distances(left, right)  # worked on in place, since it can be large
+        np.sqrt(reach, out=reach)
+        reach *= -np.sqrt(2 * self.order - 1) / self.bandwidth
+        kernel = np.exp(np.maximum(reach, -200.0, out=reach))
+        if self.order > 1:
+            kernel *= 1 - reach if self.order == 2 else (reach / 3 - 1) * reach + 1
+        return kernel
 
 
 @stored("polynomial kernel", "degree")

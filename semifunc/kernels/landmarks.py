@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -108,14 +109,15 @@ class LandmarkBasis(Basis):
         if deriv:
             return super().values(points, coefficients, deriv)
         placed, free = self.coordinates(points), self.n_free
-        bent = self.kernel(placed, self.landmarks) @ (self.whitening @ coefficients[free:])
+        bent = self.kernel.times(placed, self.landmarks, self.whitening @ coefficients[free:])
         return bent + _linear(placed, self.landmarks) @ coefficients[:free] if free else bent
 
-    def omitted(self, points: Array) -> Array:
+    def omitted(self, points: Array, raw: Any = None) -> Array:
         if self.n_free:
             return super().omitted(points)
         whole = self.kernel.diagonal(self.coordinates(points))
-        return np.maximum(whole * (1 - 1e-10) - row_squares(self.raw(points)), 0.0)
+        carried = row_squares(self.raw(points) if raw is None else raw)
+        return np.maximum(whole * (1 - 1e-10) - carried, 0.0)
 
     def gram(self, points: Array) -> Array:
         placed = self.coordinates(points)

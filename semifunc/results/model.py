@@ -115,8 +115,8 @@ class FittedModel:
             self.pending_uncertainty = self.pending_uncertainty()
         return self.pending_uncertainty
 
-    def predictor(self, block: Block) -> Array:
-        return self.design.predictor(block, self.coefficients)
+    def predictor(self, block: Block, pieces: list[Piece] | None = None) -> Array:
+        return LinearPredictor(self.design, self.coefficients)(block, pieces)
 
     def shape_values(self) -> dict[str, float]:
         owners: list[Any] = [self.family, *(effect.term for effect in self.design.effects)]

@@ -156,28 +156,29 @@ def chances_and_errors(fit: FittedModel, block: Block) -> Array:
     return np.hstack([chances, errors.reshape(count, -1)])
 
 
-def unmodelled_variance(
-    fit: FittedModel, block: Block, predictor: int = 0, modelled: Array | None = None
-) -> Array:
-    """What the `modelled` variance lacks: directions without a column, and filled gaps."""
+def unmodelled_variance(fit: FittedModel, block: Block, predictor: int = 0) -> Array:
+    """What the coefficients' covariance lacks: directions without a column, and filled gaps."""
     variances = filling_variance(fit.design, fit.coefficients, block, predictor)
     for effect, found in zip(fit.design.effects, fit.estimates):
         if effect.predictor == predictor:
-            unit = found.prior_variance * fit.scale
-            tolerance = None if modelled is None else 1e-4 * modelled / max(unit, 1e-100)
-            variances += effect.omitted(block, tolerance) * unit
+            variances += effect.omitted(block) * (found.prior_variance * fit.scale)
     return variances
 
 
 def predictor_and_errors(fit: FittedModel, block: Block) -> Array:
     """The linear predictor, its error, and that with what random terms add to a new response."""
-    variances = fit.row_variance(fit.design.pieces(block)) * fit.scale
-    variances += unmodelled_variance(fit, block, 0, variances)
-    noise = np.zeros(block[COUNT])
-    for effect, found in zip(fit.design.effects, fit.estimates):
+    design, pieces = fit.design, fit.design.pieces(block)
+    raws, modelled = dict(zip(design.ordered[0], pieces[1:])), fit.row_variance(pieces)
+    variances, noise = modelled.copy(), np.zeros(block[COUNT])
+    for effect, found in zip(design.effects, fit.estimates):
+        unit = max(found.prior_variance, 1e-100)
+        variances += (
+            effect.omitted(block, 1e-4 * modelled / unit, raws[effect]) * found.prior_variance
+        )
         noise += effect.term.noise(block) * effect.multiplier(block) ** 2 * found.prior_variance
+    variances = variances * fit.scale + filling_variance(design, fit.coefficients, block)
     errors = np.sqrt([variances, variances + noise * fit.scale])
-    return np.column_stack([fit.predictor(block), *errors])
+    return np.column_stack([fit.predictor(block, pieces), *errors])
 
 
 def novelty_labels(fit: FittedModel) -> dict[str, str]:

@@ -273,10 +273,11 @@ class Term(ABC):
         """At a penalty of one: what it adds to a new response's variance, but not the mean's."""
         return 0.0
 
-    def omitted(self, block: Block) -> Array | float:
+    def omitted(self, block: Block, raw: Any = None) -> Array | float:
         """Each row's prior variance, at a penalty of one, in directions that have no column.
 
-        Where it is below the block's `TOLERANCE`, if it has one, a rough value will do.
+        Where it is below the block's `TOLERANCE`, if it has one, a rough value will do. `raw` are
+        the rows' raw columns, if they are at hand.
         """
         return 0.0
 

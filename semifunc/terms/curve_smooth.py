@@ -18,19 +18,14 @@ from semifunc.formula.reader import Block
 from semifunc.kernels.features import Features, Projected
 from semifunc.kernels.functions import Kernel, Matern
 from semifunc.kernels.landmarks import Coordinates, LandmarkBasis
-from semifunc.kernels.metric import (
-    MaternAndLinear,
-    Target,
-    average_gradients,
-    learn_scales,
-    matern_nearness,
-)
+from semifunc.kernels.metric import MaternAndLinear, average_gradients, matern_nearness
 from semifunc.linalg import blurred, row_squares
 from semifunc.pieces import Banded, transpose_times
 from semifunc.state import Array, stored
 from semifunc.terms import options
 from semifunc.terms.base import Component, TermFit, TermSpec, stacked
 from semifunc.terms.curve_term import CurveTerm, sample_curves
+from semifunc.terms.metric import Target, learn_scales
 from semifunc.terms.options import Settings
 
 INITIAL_LANDMARKS = 400
@@ -136,8 +131,8 @@ class CurveSmoothTerm(CurveTerm):
     def value(self, block: Block, coefficients: Array) -> Array:
         return self.basis.values(self._curves(block), coefficients)
 
-    def omitted(self, block: Block) -> Array:
-        return self.basis.omitted(self._curves(block))
+    def omitted(self, block: Block, raw: Any = None) -> Array:
+        return self.basis.omitted(self._curves(block), raw)
 
     def component(self, at: Any, deriv: int) -> Component:
         if deriv:

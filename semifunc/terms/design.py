@@ -79,14 +79,16 @@ class Effect:
             return self.term.value(block, own)
         return dense(self._on_own_rows(lambda on: self.term.value(on, own)[:, None], block))[:, 0]
 
-    def omitted(self, block: Block, tolerance: Array | None = None) -> Array | float:
+    def omitted(
+        self, block: Block, tolerance: Array | None = None, raw: Any = None
+    ) -> Array | float:
         def column(on: Block) -> Array:
             return np.zeros((on[COUNT], 1)) + np.reshape(self.term.omitted(on), (-1, 1))
 
         if tolerance is not None:
             block = block | {TOLERANCE: tolerance / (self.multiplier(block) ** 2 + 1e-100)}
         if self.by is None:
-            return self.term.omitted(block)
+            return self.term.omitted(block, raw)
         return dense(self._on_own_rows(column, block, power=2))[:, 0]
 
 

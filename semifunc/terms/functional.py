@@ -106,7 +106,7 @@ class FunctionalTerm(LinearCurveTerm):
     def size(self) -> int:
         return self.reduction.directions.shape[1]
 
-    def omitted(self, block: Block) -> Array:
+    def omitted(self, block: Block, raw: Any = None) -> Array:
         """On a long grid a few probes tell for which rows it is worth computing."""
         curves = block[self.inputs[0]]
         if TOLERANCE not in block or len(self.offset) <= LONG_GRID:

@@ -47,7 +47,7 @@ class RandomTerm(Term):
     def raw(self, block: Block) -> Banded:
         return self._indicators(block[self.inputs[0]])
 
-    def omitted(self, block: Block) -> Array:
+    def omitted(self, block: Block, raw: Any = None) -> Array:
         return (block[self.inputs[0]] < 0) * 1.0
 
     def _indicators(self, codes: Array) -> Banded:

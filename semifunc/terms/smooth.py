@@ -167,8 +167,8 @@ class SmoothTerm(Term):
     def value(self, block: Block, coefficients: Array) -> Array:
         return self.basis.values(stacked(block, self.inputs), self._padded(coefficients))[:, 0]
 
-    def omitted(self, block: Block) -> Array:
-        return self.basis.omitted(stacked(block, self.inputs))
+    def omitted(self, block: Block, raw: Any = None) -> Array:
+        return self.basis.omitted(stacked(block, self.inputs), raw)
 
     def _padded(self, coefficients: Array) -> Array:
         columns = coefficients[:, None] if coefficients.ndim == 1 else coefficients

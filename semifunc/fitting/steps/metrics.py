@@ -11,8 +11,8 @@ from semifunc.fitting.reweighting import estimate_model
 from semifunc.fitting.spec import ModelSpec
 from semifunc.fitting.steps.tuning import stand_in
 from semifunc.formula.reader import RESPONSE
-from semifunc.kernels.metric import Target
 from semifunc.terms.base import TermSpec
+from semifunc.terms.metric import Target
 
 SMALL_WEIGHT = 0.1
 """As a share of the mean."""
