@@ -15,7 +15,7 @@ from semifunc.errors import SemifuncError, check_choice, checks_keywords
 from semifunc.fitted import SFLMResults
 from semifunc.fitting.loop import fit_model
 from semifunc.fitting.reading import read_model
-from semifunc.fitting.spec import ModelSpec
+from semifunc.fitting.state import ModelState
 from semifunc.formula.expression import caller_scope, quoted_name
 from semifunc.formula.parse import split_responses
 from semifunc.paper.two_step import fit_two_step
@@ -34,7 +34,7 @@ ALGORITHMS = {"joint": fit_model, "two-step": fit_two_step}
 class SFLM:
     """A model that is bound to its data and not yet fitted. Build it with `from_formula`."""
 
-    def __init__(self, formula: str, spec: ModelSpec) -> None:
+    def __init__(self, formula: str, spec: ModelState) -> None:
         self.formula, self._spec = parse_formula(formula).text, spec
 
     @classmethod
@@ -159,10 +159,8 @@ def sflm(
     SFLMResults
         For several responses, as in `"protein + oil ~ f(x)"`, a `SeveralResults` of them.
     """
-    variables, formulas = (
-        caller_scope() if variables is None else variables,
-        split_responses(formula),
-    )
+    variables = caller_scope() if variables is None else variables
+    formulas = split_responses(formula)
     data = data if len(formulas) == 1 or is_dask(data) else as_frame(data)
 
     def fit(text: str) -> SFLMResults:

@@ -230,3 +230,11 @@ def test_dates_as_the_grid():
     close(results.predict(dated), sflm("y ~ f(x)", data).fittedvalues)
     assert list(results.component("f(x)", days).t) == list(days)
     assert "2020-03-21" in results.summary().as_text()
+
+
+def test_a_stretch_that_no_row_observes_is_a_hole():
+    rng = np.random.default_rng(0)
+    grids = np.sort(np.hstack([rng.uniform(0, 0.3, (80, 40)), rng.uniform(0.7, 1, (80, 40))]))
+    sizes = rng.normal(size=(80, 1))
+    data = {"y": rng.normal(sizes[:, 0], 0.1), "x": semifunc.curves(sizes * np.cos(grids), grids)}
+    close(sflm("y ~ f(x)", data).term_info("f(x)").ranges, [[0, 0.3], [0.7, 1]], 0.02)

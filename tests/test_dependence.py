@@ -155,3 +155,39 @@ def test_diagnostics_show_dependence():
     figure = sflm("y ~ z + ar1(day)", series(), groups="subject").plot_diagnostics()
     titles = " ".join(ax.get_title() for ax in figure.axes)
     assert "time order" in titles and "within groups" in titles
+
+
+@pytest.mark.parametrize("samples", [60, 1500])
+def test_scans_are_found_by_their_curves_when_the_response_is_coarse(samples):
+    originals = sample(samples)
+    data = originals.loc[originals.index.repeat(3)].reset_index(names="original")
+    data = with_curves(data, np.random.default_rng(1).normal(matrix(data), 0.01))
+    groups = sflm("event ~ f(x)", data, family="binomial").dependence()["group"]
+    assert data.original.groupby(groups).nunique().max() == 1
+    assert groups.nunique() < 1.1 * samples
+
+
+@pytest.mark.parametrize("term", ["proj(x)", "s(z, kernel='gaussian')"])
+def test_copies_do_not_change_what_is_chosen_before_the_fit(term):
+    data = sample()
+    once, thrice = (sflm(f"y ~ {term}", pd.concat([data] * count)) for count in (1, 3))
+    assert thrice.term_info(thrice.edf.index[0]).description == (
+        once.term_info(once.edf.index[0]).description
+    )
+
+
+def test_a_new_subjects_interval_holds_its_variance():
+    data = sample(300).eval("y = y + subject % 3")
+    results = sflm("y ~ z + re(subject)", data)
+    found = results.get_prediction(data[["z"]][:5], random=False).summary_frame()
+    variance = found.mean_se**2 + results.scale + results.variance_components().sd.iloc[0] ** 2
+    close(found.obs_ci_upper - found["mean"], 1.968 * variance**0.5, 1e-3)
+
+
+def test_an_average_keeps_errors_independent_and_says_so():
+    data = series()
+    results = semifunc.average(["y ~ s(day)", "y ~ z + s(day)"], data)
+    assert any("correlated along day" in note for note in results.notes)
+    close(
+        results.members["y ~ s(day)"].fittedvalues, sflm("y ~ s(day)", data, groups=False).predict()
+    )

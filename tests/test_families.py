@@ -205,3 +205,17 @@ def test_scikit_learn():
 def test_refusals(formula, family, message):
     with pytest.raises(SemifuncError, match=message):
         sflm(formula, DATA, family=family)
+
+
+@pytest.mark.parametrize("family", ["ordinal", "multinomial"])
+def test_the_null_deviance_of_classes_keeps_the_offset(family):
+    data = sample(200).assign(grade=lambda rows: np.digitize(rows.y, [-0.5, 1]))
+    full, null = (sflm(f"grade ~ {z} + offset(v)", data, family=family) for z in "z1")
+    close(full.null_deviance, null.deviance, 1e-6)
+
+
+def test_errors_of_ordinal_chances_match_draws():
+    data = sample(1500).assign(grade=lambda rows: np.digitize(rows.y, [-0.5, 0.5, 1.5]))
+    results, new = sflm("grade ~ z + w", data, family="ordinal"), data[:4]
+    draws = results.posterior_draws(new, 4000, seed=0).T.groupby("class").std().T
+    np.testing.assert_allclose(results.get_prediction(new).se_mean, draws, rtol=0.06)

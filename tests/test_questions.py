@@ -82,3 +82,14 @@ def test_the_dimension_beside_a_random_effect_ignores_the_units():
         for unit in (1e-3, 1e3)
     }
     assert len(sizes) == 1
+
+
+def test_nested_parametric_fits_give_the_f_test():
+    data = sample()
+    ours, theirs = (
+        [fit(formula, data) for formula in ("y ~ z + g + w", "y ~ z")]
+        for fit in (sflm, lambda *given: smf.ols(*given).fit())
+    )
+    close(ours[0].nested_test(ours[1])["pvalue"], theirs[0].compare_f_test(theirs[1])[1])
+    with pytest.raises(SemifuncError, match="not nested"):
+        ours[1].nested_test(ours[0])

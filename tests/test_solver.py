@@ -3,12 +3,13 @@
 from dataclasses import fields, replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from samples import sample
 from scipy import optimize, special
 
-from semifunc import linalg, sflm
+from semifunc import SemifuncWarning, linalg, load, sflm
 from semifunc.solver.arrow import ArrowProblem
 from semifunc.solver.criteria import GCV, REML
 from semifunc.solver.crossed import CrossedProblem
@@ -97,7 +98,7 @@ def test_quantities_and_solution_against_plain_algebra(kind):
     residuals = rows[:, -1] - design @ coefficients
     determinant = -np.linalg.slogdet(inverse)[1] - np.linalg.slogdet(penalty[2:, 2:])[1]
 
-    factor, solution = problem.factor(position), problem.solve(position)
+    factor, solution = problem.trial(position), problem.solve(position)
     assert_allclose(factor.rss, residuals @ residuals)
     assert_allclose(factor.penalised_rss, residuals @ rows[:, -1])
     assert_allclose(factor.edf, np.trace(inverse @ design.T @ design))
@@ -135,7 +136,7 @@ def test_scan_against_refactoring(kind, criterion):
     objective = free_objective(problem, criterion, problem.penalties.count)
     point, steps = objective.at(np.full(problem.penalties.count, 0.3)), np.arange(-12.0, 13, 3)
     for block in problem.penalties.dense:
-        scanned = criterion.score(point.factor.along(block, np.exp(steps)), problem.sample_size)
+        scanned = criterion.score(point.fit.along(block, np.exp(steps)), problem.constants)
         assert_allclose(scanned, [point.moved(block.parameters, step).value for step in steps])
 
 
@@ -223,3 +224,35 @@ def test_failures_of_lapack_are_raised():
     ):
         with pytest.raises(np.linalg.LinAlgError):
             call()
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_levels_without_any_dense_column(family, tmp_path):
+    rng, group = np.random.default_rng(0), np.arange(400).repeat(6)
+    data = pd.DataFrame({"g": group, "y": 1.0 * (rng.normal(rng.normal(size=400)[group]) > 0)})
+    results = sflm("y ~ 0 + re(g)", data, family=family, groups=False)
+    penalty, mean = 2400 * results.lam.iloc[0], results.fittedvalues
+    scores = (data.y - mean).groupby(group).sum()
+    assert_allclose(penalty * results.component("re(g)").estimate, scores, atol=1e-3)
+    results.save(tmp_path / "model")
+    assert str(load(tmp_path / "model").summary()) == str(results.summary())
+    assert_allclose(results.get_prediction(data).predicted_mean, mean)
+
+
+def test_reweighting_waits_for_the_levels():
+    """The data are symmetric, so the intercept is right from the first pass."""
+    rng, group = np.random.default_rng(0), np.arange(400).repeat(6)
+    events = rng.logistic(rng.normal(0, 2, 400)[group]) > 0
+    data = pd.DataFrame({"g": np.append(group, group + 400), "y": np.append(events, ~events)})
+    results = sflm("y ~ re(g)", data, family="binomial", groups=False)
+    scores = (data.y - results.fittedvalues).groupby(data.g).sum()
+    penalised = 4800 * results.lam.iloc[0] * results.component("re(g)").estimate
+    assert_allclose(penalised, scores, atol=1e-4)
+
+
+def test_a_separated_fit_reports_the_penalty_that_it_used():
+    data = sample(100).eval("event = z > 0.5")
+    with pytest.warns(SemifuncWarning, match="separated"):
+        first = sflm("event ~ s(z, lam=1e-14)", data, family="binomial")
+        again = sflm(f"event ~ s(z, lam={2 * first.lam.iloc[0]})", data, family="binomial")
+    assert again.edf.iloc[0] < first.edf.iloc[0] - 1e-3

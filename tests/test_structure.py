@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from samples import close, draw_curves, inside, sample
+from samples import close, draw_curves, inside, matrix, sample, with_curves
 from saved import write
 
 from semifunc import load, sflm
@@ -140,3 +140,22 @@ def test_a_series_that_vanishes_has_no_correlation():
     results = sflm("y ~ ar1(t)", {"y": errors, "t": np.arange(500)})
     assert results.shape["rho"] == 0
     assert_allclose(results.predict({"t": [3, 3.5, 500]}), errors.mean(), atol=1e-3)
+
+
+@pytest.mark.parametrize("curve", ["x", "snv(x)"])
+def test_the_band_on_a_long_grid_is_the_direct_one(curve, monkeypatch):
+    results = sflm(f"y ~ f({curve})", sample(60, grid=np.linspace(0, 1, 1600)))
+    quick = results.component(f"f({curve})")
+    monkeypatch.setattr(functional, "MOST_NODES", np.inf)
+    direct = results.component(f"f({curve})")
+    close(quick.estimate, direct.estimate)
+    close(quick.se, direct.se, 1e-2)
+
+
+@pytest.mark.parametrize("term", ["f(x)", "f(x, deriv=1, by=g)"])
+def test_the_error_of_filling_by_slopes_is_that_by_differences(term):
+    data, new = sample(200), inside(sample(8, seed=1))
+    new = with_curves(new, np.where(np.arange(21) % 10 > 5, np.nan, matrix(new)))
+    wrapped = term.replace("x", "np.multiply(x, 1)", 1)
+    linear, general = (sflm(f"y ~ {each}", data).get_prediction(new) for each in (term, wrapped))
+    close(linear.se_mean, general.se_mean, 1e-5)

@@ -78,3 +78,14 @@ def test_sparse_curves_come_close_to_the_known_covariance(layout, tmp_path):
         metrics = semifunc.load(tmp_path / "model").validate(data[400:]).metrics
     assert metrics["rmse"] < 1.08 * rmse(data.y[400:], oracle[400:])
     assert 0.92 < metrics["coverage"] < 0.98
+
+
+def test_a_far_value_along_a_curve_counts_as_the_nearest():
+    data = sample(200)
+    edge = data.z[1:].max()
+    coded, clipped = (
+        sflm("y ~ f(x, along=z)", data.assign(z=data.z.mask(data.index == 0, z)))
+        for z in (999, edge)
+    )
+    close(coded.fittedvalues, clipped.fittedvalues)
+    assert "row 0" in coded.notes[0]

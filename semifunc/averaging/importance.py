@@ -30,10 +30,8 @@ def importance(fits: list[SFLMResults], weights: Array) -> dict[str, Array]:
             repeated = np.tile(rows, len(windows) + 1)
             block = {k: v[repeated] for k, v in training.block.items() if isinstance(v, np.ndarray)}
             for key, points in grids.items():
-                (values, incomplete), treatment = (
-                    training.block[observed_key(key)],
-                    design.treatments[key],
-                )
+                values, incomplete = training.block[observed_key(key)]
+                treatment = design.treatments[key]
                 pulls = treatment.gaps.close(values, incomplete).mean(axis=0) - values[rows]
                 nudged = values[rows] + NUDGE * _bumps(points, windows)[:, None] * pulls
                 block[key] = treatment.apply(

@@ -53,14 +53,10 @@ class Member:
         read = model.training.table.over_rows(lambda rows: rows)
         codes = np.arange(len(read)) if model.groups is None else model.groups.codes(read)
         predictor, leverage = left_out_predictor(rows.estimate, read, codes)
-        by_row = (
-            results.family.mean(predictor),
-            rows.response,
-            rows.weights,
-            leverage.clip(0, 0.999),
-        )
-        left_out, response, weights, leverage = (read.spread(each * 1.0) for each in by_row)
-        return cls(results, left_out, response, weights, leverage, len(np.unique(codes)), notes)
+        by_row = results.family.mean(predictor), rows.response * 1.0, rows.weights, leverage
+        left_out, response, weights, leverage = map(read.spread, by_row)
+        count = len(np.unique(codes))
+        return cls(results, left_out, response, weights, leverage.clip(0, 0.999), count, notes)
 
     @property
     def tuning_charge(self) -> float:

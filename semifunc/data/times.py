@@ -46,8 +46,7 @@ def zone_of(values: Any) -> str | None:
 
 
 def clock_days(stamps: Any, zone: str | None) -> np.ndarray:
-    """Days since 1970 on the clock of `zone`, or on the times' own. Naive times are
-    on it already."""
+    """Days since 1970 on the clock of `zone`, or on the times' own. Naive ones are on it."""
     stamps = pd.DatetimeIndex(stamps)
     if stamps.tz is not None:
         stamps = (stamps.tz_convert(zone) if zone else stamps).tz_localize(None)

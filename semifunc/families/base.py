@@ -99,7 +99,7 @@ class Family(ABC):
     """Which panels suit it: "mean", "quantile", "classes" or "survival"."""
     shape_sets_scale: ClassVar[bool] = False
     """Whether a closer fit would make the noise seem smaller, as with an estimated scale."""
-    weighs_variances: ClassVar[bool] = True
+    smooths_robustly: ClassVar[bool] = True
     """Whether a `robustness` above zero should bear on the smoothing too."""
     tolerance: ClassVar[float] = 1e-7
     """Reweighting stops at a step whose square, in standard errors, is below this."""
@@ -268,7 +268,7 @@ class Family(ABC):
         return None
 
     @np.errstate(all="ignore")
-    def information_slopes(self, response: Array, predictor: Array) -> Array | None:
+    def log_information_slopes(self, response: Array, predictor: Array) -> Array | None:
         """The derivatives of each row's log information: in its predictor, then in the shape."""
         nudged = [self.derivatives(response, predictor + _NUDGE)[1]] + [
             replace(self, shape=self.shape + step).derivatives(response, predictor)[1]

@@ -143,7 +143,7 @@ class Cox(Family):
             centre=sets.centre,
         )
 
-    def information_slopes(self, response: Array, predictor: Array) -> None:
+    def log_information_slopes(self, response: Array, predictor: Array) -> None:
         return None
 
     def residuals(self, response: Array, predictor: Array) -> Array:

@@ -40,6 +40,8 @@ class Multinomial(ClassFamily):
         information = chances[:, :, None] * (np.eye(size - 1) * (1 + 1e-15) - chances[:, None])
         return self._shaped(scores), information[:, 0, 0] if size == 2 else information
 
-    def information_slopes(self, response: Array, predictor: Array) -> Array | None:
+    def log_information_slopes(self, response: Array, predictor: Array) -> Array | None:
         """With several predictors the drift costs more than the rest of a pass, and is left out."""
-        return super().information_slopes(response, predictor) if len(self.classes) == 2 else None
+        return (
+            super().log_information_slopes(response, predictor) if len(self.classes) == 2 else None
+        )

@@ -81,7 +81,7 @@ class Ordinal(ClassFamily):
         own = (apart.T * (weights * spring * (1 + spring))) @ apart - np.diag(cross.sum(axis=1))
         return Expansion(loss, scores, information, (slopes * weights).T, own, cross.T)
 
-    def information_slopes(self, response: Array, predictor: Array) -> Array:
+    def log_information_slopes(self, response: Array, predictor: Array) -> Array:
         """The cuts are estimated as coefficients are, so the log determinant does not move them."""
         upper, lower = map(special.expit, self._parts(response, predictor)[:2])
         bends = upper * (1 - upper) * (2 * upper - 1) + lower * (1 - lower) * (2 * lower - 1)

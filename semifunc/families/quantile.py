@@ -31,7 +31,7 @@ class Quantile(Family):
     models_mean = False
     tolerance = 1e-3
     shape_sets_scale = True
-    weighs_variances = False
+    smooths_robustly = False
 
     q: float = 0.5
     width: float = 1.0
@@ -89,7 +89,7 @@ class Quantile(Family):
     def starting_mean(self, response: Array) -> Array:
         return np.full(len(response), self.average)
 
-    def information_slopes(self, response: Array, predictor: Array) -> None:
+    def log_information_slopes(self, response: Array, predictor: Array) -> None:
         return None
 
     def robustness(self, pearson: float, df: float) -> float:

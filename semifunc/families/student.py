@@ -52,7 +52,7 @@ class StudentT(Family):
         weights = (df + 1) / (df * sigma**2 + errors**2)
         return weights * errors * slope, (df + 1) / (df + 3) * weights * slope**2
 
-    def information_slopes(self, response: Array, predictor: Array) -> Array:
+    def log_information_slopes(self, response: Array, predictor: Array) -> Array:
         """Those of the expected information."""
         df = self._shape[1]
         slopes = [0.0, -2.0, df * (1 / (df + 1) - 1 / (df + 3))]

@@ -18,20 +18,21 @@ import numpy as np
 
 from semifunc.families.base import Expansion, Family
 from semifunc.fitting.passes import LinearPredictor, RowVariance, Sums
-from semifunc.fitting.spec import ModelSpec
+from semifunc.fitting.state import ModelState
 from semifunc.formula.reader import COUNT, Block
 from semifunc.pieces import CrossProducts, Piece
-from semifunc.solver.factor import DRIFT, RESPONSE
+from semifunc.solver.trial import DRIFT, Y
 from semifunc.state import Array
 from semifunc.terms.design import Design
 
 
 @dataclass
-class Compressed:
+class CompressedRows:
     """All that an estimate needs of the rows."""
 
     gram: Array
-    """Of the dense columns, the drift and the response."""
+    """Of the dense columns, the drift and the response. In an expansion, the last entry is such
+    that the residual sum of squares equals `loss` at the fit that was expanded about."""
     column_sums: Array
     origin: Array
     """The coefficients from which the problem's own are measured."""
@@ -45,6 +46,12 @@ class Compressed:
     level_sums: Array | None = None
     """For eliminated levels: their Gram matrix's diagonal, and their rows of `gram`."""
 
+    def with_rss(self, rss: float) -> Array:
+        """`gram`, with another residual sum of squares at that fit."""
+        gram = self.gram.copy()
+        gram[Y, Y] += rss - self.loss
+        return gram
+
 
 @dataclass
 class Drift:
@@ -56,8 +63,8 @@ class Drift:
 
 
 def compress(
-    model: ModelSpec, at: LinearPredictor | None = None, drift: Drift | None = None
-) -> Compressed | None:
+    model: ModelState, at: LinearPredictor | None = None, drift: Drift | None = None
+) -> CompressedRows | None:
     """About the fit `at`, which may be of another design, or else about starting values.
 
     None if the likelihood is zero there.
@@ -76,7 +83,7 @@ def compress(
         return None
     gram, column_sums = np.zeros((design.dense_width + 2,) * 2), np.zeros(design.width)
     totals = sums["loss"], sums["pearson"], np.zeros(design.n_shape)
-    compressed = Compressed(gram, column_sums, origin, *totals, is_start=at is None)
+    compressed = CompressedRows(gram, column_sums, origin, *totals, is_start=at is None)
     _place_products(compressed, design, sums)
     if design.n_shape:
         _place_shape(compressed, design.shape_columns, family, sums, drift)
@@ -108,7 +115,7 @@ class _BlockSums:
     def _exact(self, block: Block, pieces: list[Piece], extra: Array) -> Sums:
         response, weights = self.family.observed(block)
         extra[:, 0] = 1.0 if weights is None else 1 / weights
-        extra[:, RESPONSE] = centred = response - self.design.offset(block) - self.baseline
+        extra[:, Y] = centred = response - self.design.offset(block) - self.baseline
         total = centred @ (centred if weights is None else centred * weights)
         products = CrossProducts.of([*pieces, extra], weights)
         return Sums({(0, 0): products, "total": total, "loss": 0.0, "pearson": 0.0})
@@ -127,27 +134,27 @@ class _BlockSums:
         scores = expansion.scores.reshape(count, size)
         information = expansion.information.reshape(count, size, size)
         centred = (predictor.T - design.offset(block)).T.reshape(count, size) - self.baseline
-        pulls = scores + np.einsum("ikl,il->ik", information, centred)
-        total = expansion.loss + np.vdot(pulls + scores, centred)
+        weighted_response = scores + np.einsum("ikl,il->ik", information, centred)
+        total = expansion.loss + np.vdot(weighted_response + scores, centred)
         sums = Sums(self._shape_sums(expansion, centred[:, 0]), total=total, loss=expansion.loss)
-        slopes = None if self.drift is None else family.information_slopes(response, predictor)
+        slopes = None if self.drift is None else family.log_information_slopes(response, predictor)
         if self.drift and slopes is not None and (np.abs(slopes) > 1e-9).any():
-            # A row's information enters the log determinant in proportion to its leverage.
+            # A row's log information enters the log determinant in proportion to its leverage.
             variances = self.drift.share * self.drift.variance(pieces)
             leverages = variances * expansion.information
             sums.update(shape_drift=slopes[1:] @ leverages, leverage=leverages.sum())
-            extra[:, DRIFT] = np.clip(slopes[0] * variances, -2, 2)
+            extra[:, DRIFT] = np.clip(slopes[0] * variances, -2, 2)  # it is linear only nearby
 
         sums["pearson"] = 0.0
         for first, second in combinations_with_replacement(range(size), 2):
             # Between two predictors the information is negative, as classes compete.
-            own = np.maximum(np.abs(information[:, first, second]), 1e-300)
+            working = np.maximum(np.abs(information[:, first, second]), 1e-300)
             if first == second:
-                extra[:, 0], extra[:, RESPONSE] = 1 / own, pulls[:, first] / own
+                extra[:, 0], extra[:, Y] = 1 / working, weighted_response[:, first] / working
                 if expansion.shape_cross is not None:
-                    extra[:, 1:DRIFT] = expansion.shape_cross / own[:, None]
-                sums["pearson"] += scores[:, first] @ (scores[:, first] / own)
-            sums[first, second] = CrossProducts.of([*pieces, extra], own)
+                    extra[:, 1 : 1 + design.n_shape] = expansion.shape_cross / working[:, None]
+                sums["pearson"] += scores[:, first] @ (scores[:, first] / working)
+            sums[first, second] = CrossProducts.of([*pieces, extra], working)
         if expansion.coupling is not None:
             coupled = expansion.coupling([*pieces, centred])
             sums["coupled"] = design.project(pieces, design.project(pieces, coupled).T)
@@ -163,7 +170,7 @@ class _BlockSums:
         return {"shape_scores": scores, "shape_cross": cross, "shape_information": information}
 
 
-def _place_products(compressed: Compressed, design: Design, sums: Sums) -> None:
+def _place_products(compressed: CompressedRows, design: Design, sums: Sums) -> None:
     """Each linear predictor has a run of `stride` columns, and the other columns follow them."""
     gram, stride = compressed.gram, design.stride
     others = slice(design.shape_columns.start, None)
@@ -182,11 +189,11 @@ def _place_products(compressed: Compressed, design: Design, sums: Sums) -> None:
         if levels is not None:
             compressed.level_weights = weights
             compressed.level_sums = np.delete(levels, stride, axis=1).copy("C")
-    gram[RESPONSE, RESPONSE] = sums["total"]
+    gram[Y, Y] = sums["total"]
 
 
 def _place_shape(
-    compressed: Compressed, shape: slice, family: Family, sums: Sums, drift: Drift | None
+    compressed: CompressedRows, shape: slice, family: Family, sums: Sums, drift: Drift | None
 ) -> None:
     if drift and "shape_drift" in sums:
         # Leverages from old variances and new weights would make the shape swing to and fro.
@@ -196,12 +203,12 @@ def _place_shape(
     scores, information = family.bounded_step(scores, sums["shape_information"])
     gram, compressed.origin[shape] = compressed.gram, family.shape
     gram[shape, shape] = information
-    gram[shape, RESPONSE] = gram[RESPONSE, shape] = scores + sums["shape_cross"]
+    gram[shape, Y] = gram[Y, shape] = scores + sums["shape_cross"]
 
 
 def _take_out_coupling(gram: Array, coupled: Array) -> None:
     """Where rows are not independent, the information is less than `XᵀWX`."""
-    columns = np.append(np.arange(len(coupled) - 1), RESPONSE)
+    columns = np.append(np.arange(len(coupled) - 1), Y)
     before = gram.diagonal()[columns[:-1]]
     gram[np.ix_(columns, columns)] -= coupled
     idle = np.flatnonzero(gram.diagonal()[columns[:-1]] < 1e-10 * before)  # as the constant is

@@ -11,16 +11,15 @@ import numpy as np
 
 from semifunc.errors import SemifuncError
 from semifunc.families.base import Family
-from semifunc.fitting.compress import Compressed
+from semifunc.fitting.compress import CompressedRows
 from semifunc.fitting.passes import LinearPredictor, RowVariance
-from semifunc.fitting.spec import ModelSpec
+from semifunc.fitting.state import ModelState
 from semifunc.solver.arrow import ArrowProblem
 from semifunc.solver.criteria import REML, Criterion
 from semifunc.solver.crossed import CrossedProblem
-from semifunc.solver.factor import RESPONSE
 from semifunc.solver.levels import LevelProblem
 from semifunc.solver.optimise import Objective, optimise
-from semifunc.solver.penalty import ONE_DF_TO_NONE, Penalties, PenaltyBlock, ridge
+from semifunc.solver.penalty import HIGHEST, Penalties, PenaltyBlock, ridge
 from semifunc.solver.problem import Problem, Solution, find_aliases
 from semifunc.state import Array
 from semifunc.terms.design import Design, Effect
@@ -35,18 +34,19 @@ LEAST_ARROW = 250
 
 Search = Literal["wide", "near", "none"]
 """A wide search scans each penalty's whole range. A near one makes no scan, and lets a log penalty
-fall by `NEAR_REACH` at most."""
+fall by `NEAR_REACH` at most. With none, the penalties stay as they are."""
 
 
 @dataclass
-class Smoothing:
+class SmoothingChoice:
     """The penalties' parameters."""
 
     position: Array
     searched: Array
     """Whether each was chosen, and not given."""
     score: float
-    """The last round's criterion. It compares only with fits whose last round was the same."""
+    """The last round's criterion. It compares only between fits of the same cross-products, or of
+    expansions about the same fit."""
     converged: bool
 
 
@@ -54,11 +54,11 @@ class Smoothing:
 class Estimate:
     """A model's coefficients, with each stage on the way to them."""
 
-    model: ModelSpec
+    model: ModelState
     design: Design
-    compressed: Compressed
+    compressed: CompressedRows
     problem: Problem
-    smoothing: Smoothing
+    smoothing: SmoothingChoice
     solution: Solution
     coefficients: Array
     """The solution's, plus the origin from which the problem measures them."""
@@ -84,9 +84,9 @@ class Estimate:
         return next((b for b in self.problem.penalties.blocks if b.penalty.is_error), None)
 
     @property
-    def doubt_of_variance(self) -> float:
+    def sandwich_share(self) -> float:
         """From 0 to 1: how far the smoothing should distrust the family's variance."""
-        if self.error_block or not (self.family.weighs_variances and self.smoothing.searched.any()):
+        if self.error_block or not (self.family.smooths_robustly and self.smoothing.searched.any()):
             return 0.0
         return self.family.robustness(self.compressed.pearson, self.model.rows.count - self.edf)
 
@@ -104,7 +104,7 @@ class Estimate:
 
     @property
     def posterior(self) -> Solution:
-        """The minimiser of the penalised loss, about which the covariance is taken."""
+        """About which the covariance is taken. Only the paper's algorithm has another solution."""
         return self.solution
 
     def blocks_of(self, effect: Effect) -> list[PenaltyBlock]:
@@ -116,7 +116,10 @@ class Estimate:
 
 
 def solve(
-    model: ModelSpec, compressed: Compressed, start: Estimate | None = None, search: Search = "wide"
+    model: ModelState,
+    compressed: CompressedRows,
+    start: Estimate | None = None,
+    search: Search = "wide",
 ) -> Estimate:
     """The search for the penalties begins at those of `start`."""
     design, problem = model.design, pose(model, compressed, start.edf if start else 1.0)
@@ -144,28 +147,26 @@ def solve(
 # Posing the problem
 
 
-def pose(model: ModelSpec, compressed: Compressed, edf: float = 1.0) -> Problem:
+def pose(model: ModelState, compressed: CompressedRows, edf: float = 1.0) -> Problem:
     """The solver's problem. `edf` is that of the fit about which the rows were compressed."""
     design, family, gram, count = model.design, model.family, compressed.gram, model.rows.count
     if not np.isfinite(gram).all():
         raise SemifuncError("The data's values are too large to square. Rescale them.")
     penalties, active = _penalties(model), np.ones(design.dense_width, bool)
-    active[0] = family.has_intercept or not design.parametric.has_intercept
+    active[:1] = family.has_intercept or not design.parametric.has_intercept
     free = active.copy()
     free[penalties.columns] = free[design.shape_columns] = False
     aliases = find_aliases(gram, design.by_priority(np.flatnonzero(free)))
     active[list(aliases)] = False
 
     scale = model.scale or family.working_scale(compressed.pearson, count - edf)
-    if scale is None and not family.is_least_squares:  # the criterion reads the scale from here
-        gram = gram.copy()
-        misfit = family.misfit(compressed.loss, compressed.pearson, count)
-        gram[RESPONSE, RESPONSE] += misfit - compressed.loss
+    if scale is None and not family.is_least_squares:  # the criterion takes it from the misfit
+        gram = compressed.with_rss(family.misfit(compressed.loss, compressed.pearson, count))
     kind = _kind_of_problem(model, compressed, penalties)
     return kind(gram, penalties, count, scale, active, _weak_priors(model, free), aliases=aliases)
 
 
-def _penalties(model: ModelSpec) -> Penalties:
+def _penalties(model: ModelState) -> Penalties:
     placed, owners = [], list[Effect]()
     for effect in sorted(model.design.effects, key=lambda effect: effect.start):
         term = effect.term
@@ -177,7 +178,7 @@ def _penalties(model: ModelSpec) -> Penalties:
     return Penalties(placed, model.design.dense_width, owners)
 
 
-def _weak_priors(model: ModelSpec, free: Array) -> Array:
+def _weak_priors(model: ModelState, free: Array) -> Array:
     """The precisions that keep free coefficients finite where rows can be fitted with certainty."""
     design, precision = model.design, np.zeros(len(free))
     if model.separated:
@@ -192,7 +193,7 @@ def _weak_priors(model: ModelSpec, free: Array) -> Array:
 
 
 def _kind_of_problem(
-    model: ModelSpec, compressed: Compressed, penalties: Penalties
+    model: ModelState, compressed: CompressedRows, penalties: Penalties
 ) -> Callable[..., Problem]:
     """The one that makes the most of the design's structure."""
     design = model.design
@@ -211,16 +212,16 @@ def _kind_of_problem(
 
 
 def choose_smoothing(
-    model: ModelSpec, problem: Problem, start: Array | None, search: Search
-) -> Smoothing:
+    model: ModelState, problem: Problem, start: Array | None, search: Search
+) -> SmoothingChoice:
     lower, position, upper = problem.limits()
     if model.separated:  # which keeps the penalised columns from running away in their turn
-        position = upper - ONE_DF_TO_NONE
+        position = upper - HIGHEST
         lower = position - np.log(1e4 * model.rows.count / 4)
     if start is not None and len(start) == len(position):
         position = np.clip(start, lower, upper)
     elif search == "near":  # a very smooth start, for penalties that have the usual limits
-        smooth = upper - ONE_DF_TO_NONE - 4
+        smooth = upper - HIGHEST - 4
         position = np.where(smooth > position + 2, smooth, position).clip(lower)
 
     given = _given(model, problem, upper)
@@ -237,10 +238,10 @@ def choose_smoothing(
         position, converged = point.position, converged and point.converged
         for parameters in settled:
             lower[parameters] = upper[parameters] = position[parameters]
-    return Smoothing(position.copy(), searched, point.value, converged)
+    return SmoothingChoice(position.copy(), searched, point.value, converged)
 
 
-def _given(model: ModelSpec, problem: Problem, highest: Array) -> Array:
+def _given(model: ModelState, problem: Problem, highest: Array) -> Array:
     """The parameters that are not to be searched for, and NaN for the others."""
     given = np.full(len(highest), np.nan)
     for block in problem.penalties.blocks:
@@ -255,7 +256,7 @@ def _given(model: ModelSpec, problem: Problem, highest: Array) -> Array:
 
 
 def _rounds(
-    model: ModelSpec, problem: Problem, searched: Array
+    model: ModelState, problem: Problem, searched: Array
 ) -> dict[tuple[Criterion, float], list[slice]]:
     """The searches to run in turn: a criterion and a design effect, and the parameters they settle.
 

@@ -6,9 +6,12 @@ from dataclasses import replace
 
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.reweighting import estimate_model
-from semifunc.fitting.spec import ModelSpec
+from semifunc.fitting.state import ModelState
 from semifunc.fitting.steps.adapt import adapt_kernels
-from semifunc.fitting.steps.design_effects import weigh_groups, weigh_variances
+from semifunc.fitting.steps.design_effects import (
+    design_effects_of_groups,
+    design_effects_of_variances,
+)
 from semifunc.fitting.steps.dimension import choose_dimensions
 from semifunc.fitting.steps.metrics import learn_metrics
 from semifunc.fitting.steps.selection import drop_idle_terms
@@ -21,7 +24,7 @@ BEFORE_THE_FIT = {"metric": learn_metrics, "kernel": tune_kernels, "dimension": 
 """What a term may await, in the order in which it is chosen."""
 
 
-def fit_model(model: ModelSpec) -> Estimate:
+def fit_model(model: ModelState) -> Estimate:
     for choice, choose in BEFORE_THE_FIT.items():
         if terms := model.awaiting(choice):
             model = choose(model, terms)
@@ -31,14 +34,14 @@ def fit_model(model: ModelSpec) -> Estimate:
     return estimate
 
 
-def fit_and_refine(model: ModelSpec) -> Estimate:
+def fit_and_refine(model: ModelState) -> Estimate:
     estimate = estimate_model(model)
     while refined := refine(estimate):
         estimate = estimate_model(refined, start=estimate)
     return estimate
 
 
-def refine(estimate: Estimate) -> ModelSpec | None:
+def refine(estimate: Estimate) -> ModelState | None:
     """The model with the first change that this estimate calls for, if there is any.
 
     Families and terms stop asking at their limits, and the other steps happen once.
@@ -47,10 +50,10 @@ def refine(estimate: Estimate) -> ModelSpec | None:
     response, edf_share = model.sample_response, estimate.edf / model.rows.count
     if family := estimate.family.refined(response, estimate.sample_predictor, edf_share):
         return replace(model, family=family)
-    if model.groups and not model.is_weighed:
-        return weigh_groups(estimate)
-    if not model.is_weighed and estimate.doubt_of_variance:
-        return weigh_variances(estimate)
+    if model.groups and not model.has_design_effects:
+        return design_effects_of_groups(estimate)
+    if not model.has_design_effects and estimate.sandwich_share:
+        return design_effects_of_variances(estimate)
     if changes := requests_of_terms(estimate):
         return model.revised(changes)
     if terms := model.awaiting("variances"):

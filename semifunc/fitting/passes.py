@@ -32,7 +32,7 @@ class Sums(dict[Any, Any]):
 Summarise = Callable[[Block, list[Piece] | None], Any]
 
 
-class Observations:
+class AllRows:
     """Rows to pass over: a table, or one block that is treated already."""
 
     def __init__(self, source: Table | Block, count: float, at_once: bool = False) -> None:
@@ -42,7 +42,7 @@ class Observations:
         self._cache: list[tuple[Block, list[Piece]]] = []
 
     @classmethod
-    def of(cls, table: Table, training: Training, at_once: bool) -> Observations:
+    def of(cls, table: Table, training: Training, at_once: bool) -> AllRows:
         """The sample stands in for a table in memory whose every row it holds, in order."""
         whole = table.in_memory and training.survey.count == training.size < training.sample.size
         return cls(training.block if whole else table, training.survey.count, at_once)

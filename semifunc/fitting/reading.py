@@ -12,8 +12,8 @@ from semifunc import progress
 from semifunc.data.frames import is_dask
 from semifunc.errors import SemifuncError, check_choice, checks_keywords
 from semifunc.families.base import Family, Response
-from semifunc.fitting.passes import Observations
-from semifunc.fitting.spec import ModelSpec
+from semifunc.fitting.passes import AllRows
+from semifunc.fitting.state import ModelState
 from semifunc.formula.binder import Binder, Training
 from semifunc.formula.expression import caller_scope
 from semifunc.formula.parse import outer_call
@@ -39,7 +39,7 @@ def read_model(
     groups: Any = None,
     missing: str = "drop",
     variables: Mapping[str, Any] | None = None,
-) -> ModelSpec:
+) -> ModelState:
     """The parameters are those of `sflm`."""
     check_choice("missing", missing, ("drop", "raise"))
     parsed = parse_formula(formula)
@@ -71,9 +71,9 @@ def read_model(
             family = family.prepared(_response(training))
         found, terms = (None, terms) if groups is False else _groups(training, terms, family)
     sampling = training.survey.moments.get(SAMPLING)
-    return ModelSpec(
+    return ModelState(
         training,
-        Observations.of(table, training, at_once=not family.is_rowwise),
+        AllRows.of(table, training, at_once=not family.is_rowwise),
         terms,
         family,
         REML(),

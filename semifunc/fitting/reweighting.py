@@ -1,10 +1,9 @@
 """The estimate of one model in any family: least squares, reweighted until it settles.
 
-The objective is the criterion with the family's own likelihood. Each pass expands it about the
-current fit, with the right value and gradient there, so where the passes settle it is stationary in
-the coefficients, the shape and the penalties. An expansion holds only nearby. The penalties
-therefore move in bounded steps from a smooth start, and a distant minimum must prove itself by a
-fit of its own.
+Each pass expands the family's likelihood about the current fit, and the penalties are chosen on
+that expansion. With the drift, the fit settles where REML is stationary in them. Without it, as
+under GCV, it settles close by. An expansion holds only nearby, so the penalties move in bounded
+steps from a smooth start, and a distant minimum must prove itself by a fit of its own.
 """
 
 from __future__ import annotations
@@ -14,12 +13,12 @@ from dataclasses import replace
 import numpy as np
 
 from semifunc.errors import SemifuncError
-from semifunc.fitting.compress import Compressed, Drift, compress
-from semifunc.fitting.estimate import Estimate, Search, choose_smoothing, solve
+from semifunc.fitting.compress import CompressedRows, Drift, compress
+from semifunc.fitting.estimate import Estimate, Search, SmoothingChoice, choose_smoothing, solve
 from semifunc.fitting.passes import LinearPredictor
-from semifunc.fitting.spec import ModelSpec
-from semifunc.solver.factor import DRIFT, RESPONSE
+from semifunc.fitting.state import ModelState
 from semifunc.solver.optimise import Objective
+from semifunc.solver.trial import X, Y
 from semifunc.state import Array
 
 MOST_PASSES = 80
@@ -28,7 +27,7 @@ SEARCHING_PASSES = 30
 SHAPE_PASSES = 3
 MANY_EDF = 0.05
 """From this share of the rows on, a smooth fit with a large scale may hide a better one."""
-WIDE = 200
+MANY_COLUMNS = 200
 """With more columns, a search saves time by starting where that of a similar model ended."""
 DRIFT_ROWS = 4_000
 """The drift costs each row's leverage, and matters less as the rows grow. It fades out by here."""
@@ -38,43 +37,49 @@ class _Separated(Exception):
     """Some rows are fitted with certainty, so that a coefficient has no finite best."""
 
 
-def estimate_model(model: ModelSpec, start: Estimate | None = None) -> Estimate:
+def estimate_model(model: ModelState, start: Estimate | None = None) -> Estimate:
     """`start` is the fit of a similar model."""
     if model.family.is_least_squares:
         compressed = start.compressed if start and start.design is model.design else compress(model)
         assert compressed is not None
-        return solve(model, compressed, start if model.design.dense_width > WIDE else None)
+        return solve(model, compressed, start if model.design.dense_width > MANY_COLUMNS else None)
     try:
         return _reweight(model, None if model.separated else start)
     except _Separated:
         return _reweight(replace(model, separated=True), None)
 
 
-def _reweight(model: ModelSpec, start: Estimate | None) -> Estimate:
+def _reweight(model: ModelState, start: Estimate | None) -> Estimate:
     compressed = compress(model, start.predictor) if start else None
     if compressed is None:
         start, compressed = None, compress(model)
         if compressed is None:
             raise SemifuncError(f"The {model.family.link.name} link does not suit this response.")
     first = solve(model, compressed, start, "near")
-    vanishing = min(1e-4 * _least_information(first), 0.05)
-    near = _settle(first, None, vanishing)
+    least_information = min(1e-4 * _least_information(first), 0.05)
+    near = _settle(first, None, least_information)
 
-    rival, held = _distant_start(near)
+    if not near.smoothing.searched.any():
+        return near
+    rival, held = _distant_minimum(near), 0
+    if rival is None and model.family.shape_sets_scale and len(model.family.shape):
+        rival, held = _rougher_fit(near), SHAPE_PASSES
     if rival is None:
         return near
     try:
-        rival = _settle(rival, near.coefficients, vanishing, held)
+        rival = _settle(rival, near.coefficients, least_information, held)
     except _Separated:
         return near
     return rival if rival.converged and _score(rival, near) < _score(near, near) else near
 
 
-def _settle(estimate: Estimate, before: Array | None, vanishing: float, held: int = 0) -> Estimate:
+def _settle(
+    estimate: Estimate, before: Array | None, least_information: float, held: int = 0
+) -> Estimate:
     """Alternate passes and solutions. `before` are the coefficients of the last pass, if any.
 
     For the first `held` passes the penalties stay, while the shape catches up with them. Where the
-    information falls below `vanishing`, the data are separated.
+    information falls below `least_information`, the data are separated.
     """
     model, family, shape = estimate.model, estimate.model.family, estimate.design.shape_columns
     moved = np.zeros(estimate.design.n_shape)
@@ -92,7 +97,7 @@ def _settle(estimate: Estimate, before: Array | None, vanishing: float, held: in
         estimate = solve(model, compressed, estimate, search)
         if number < held or was_start:
             continue
-        if family.can_separate and not model.separated and _runs_away(estimate, vanishing):
+        if family.can_separate and not model.separated and _runs_away(estimate, least_information):
             raise _Separated
         if _has_settled(estimate, before):
             return estimate
@@ -103,7 +108,7 @@ def _settle(estimate: Estimate, before: Array | None, vanishing: float, held: in
 
 def _step(
     estimate: Estimate, before: Array | None, target: Array
-) -> tuple[Compressed, Array] | None:
+) -> tuple[CompressedRows, Array] | None:
     """A pass and its coefficients: `target`, or nearer to `before` if that is worse than it."""
     model, last = estimate.model, estimate.compressed
     drift = None if last.is_start else _drift(estimate)  # starting values give no sound leverages
@@ -133,18 +138,19 @@ def _drift(estimate: Estimate) -> Drift | None:
 
 
 def _has_settled(estimate: Estimate, before: Array) -> bool:
-    problem = estimate.problem
-    change = (estimate.coefficients - before)[: estimate.design.dense_width]
+    problem, levels = estimate.problem, estimate.compressed.level_weights
+    change, of_levels = np.split(estimate.coefficients - before, [estimate.design.dense_width])
+    squares = change @ problem.gram[X, X] @ change
+    squares += 0.0 if levels is None else np.mean(levels * of_levels**2)
     noise = problem.scale or estimate.compressed.pearson / problem.count
     # A separated coefficient keeps moving although the fit no longer does.
     creep = np.abs(change[problem.free]).max(initial=0) / max(1, np.abs(before).max())
-    squares = change @ problem.gram[:DRIFT, :DRIFT] @ change
     return bool(squares < estimate.model.family.tolerance * noise and creep < 0.01)
 
 
-def _runs_away(estimate: Estimate, vanishing: float) -> bool:
+def _runs_away(estimate: Estimate, least_information: float) -> bool:
     is_certain = estimate.model.family.is_certain(estimate.compressed.loss)
-    return is_certain or _least_information(estimate) < vanishing
+    return is_certain or _least_information(estimate) < least_information
 
 
 def _least_information(estimate: Estimate) -> float:
@@ -155,39 +161,44 @@ def _least_information(estimate: Estimate) -> float:
     return float(np.linalg.eigvalsh(information).min(initial=np.inf))
 
 
-def _distant_start(near: Estimate) -> tuple[Estimate | None, int]:
-    """Other penalties that are worth a fit of their own, and for how many passes to hold them."""
-    model, compressed, position = near.model, near.compressed, near.smoothing.position
-    if not near.smoothing.searched.any():
-        return None, 0
-    smoothing, held = choose_smoothing(model, near.problem, position, "wide"), 0
-    if smoothing.score > near.smoothing.score - 0.01:
-        if not (model.family.shape_sets_scale and len(model.family.shape)):
-            return None, 0
-        # A smooth fit and a large scale can hold each other in place, so let the scale go free.
-        gram, active = near.problem.gram.copy(), near.problem.active.copy()
-        gram[RESPONSE, RESPONSE] += compressed.pearson - compressed.loss
-        active[near.design.shape_columns] = False
-        unscaled = replace(near.problem, gram=gram, scale=None, active=active)
-        smoothing, held = choose_smoothing(model, unscaled, position, "wide"), SHAPE_PASSES
-    rival = solve(model, compressed, replace(near, smoothing=smoothing), "none")
-    if not held or rival.edf > 1.15 * near.edf + 1:
-        return rival, held
-    if near.edf < MANY_EDF * model.rows.count:
-        return None, 0
-    rougher = replace(smoothing, position=smoothing.position - 6 * smoothing.searched)
-    return solve(model, compressed, replace(near, smoothing=rougher), "none"), held
+def _distant_minimum(near: Estimate) -> Estimate | None:
+    """What a wide search finds on the last expansion, if that is better."""
+    found = choose_smoothing(near.model, near.problem, near.smoothing.position, "wide")
+    return _moved(near, found) if found.score < near.smoothing.score - 0.01 else None
+
+
+def _rougher_fit(near: Estimate) -> Estimate | None:
+    """Where the shape sets the scale, a smooth fit and a large scale can hold each other in place.
+
+    So try the fit that is best if the scale goes free, if it is clearly rougher. Where the rows are
+    few, try a much rougher one anyway.
+    """
+    gram, active = near.compressed.with_rss(near.compressed.pearson), near.problem.active.copy()
+    active[near.design.shape_columns] = False
+    unscaled = replace(near.problem, gram=gram, scale=None, active=active)
+    found = choose_smoothing(near.model, unscaled, near.smoothing.position, "wide")
+    if (rival := _moved(near, found)).edf > 1.15 * near.edf + 1:
+        return rival
+    if near.edf < MANY_EDF * near.model.rows.count:
+        return None
+    return _moved(near, replace(found, position=found.position - 6 * found.searched))
+
+
+def _moved(estimate: Estimate, smoothing: SmoothingChoice) -> Estimate:
+    return solve(
+        estimate.model, estimate.compressed, replace(estimate, smoothing=smoothing), "none"
+    )
 
 
 def _score(estimate: Estimate, scaled_as: Estimate) -> float:
-    """The criterion of a settled fit, whose expansion has the likelihood's own value.
+    """The criterion of a settled fit, without the drift's constant and on the scale of `scaled_as`.
 
-    It takes the scale of `scaled_as`, and its misfit's offset from the loss, so the two compare.
+    Where that is estimated, both take the same offset of the misfit from the loss.
     """
     model, other, gram = estimate.model, scaled_as.problem, estimate.compressed.gram.copy()
-    gram[RESPONSE, RESPONSE] += (other.gram - scaled_as.compressed.gram)[RESPONSE, RESPONSE]
+    gram[Y, Y] += (other.gram - scaled_as.compressed.gram)[Y, Y]
     problem = replace(estimate.problem, gram=gram, scale=other.scale)
     objective = Objective(problem.discounted(model.design_effect()), model.criterion)
     with np.errstate(all="ignore"):
         point = objective.at(estimate.smoothing.position)
-    return point.value - model.criterion.is_likelihood * getattr(point.factor, "drifted", 0.0)
+    return point.value - model.criterion.is_likelihood * getattr(point.fit, "drifted", 0.0)

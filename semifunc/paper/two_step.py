@@ -15,11 +15,11 @@ from semifunc.errors import SemifuncError
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.loop import fit_model
 from semifunc.fitting.passes import RowVariance
-from semifunc.fitting.spec import ModelSpec
+from semifunc.fitting.state import ModelState
 from semifunc.solver.criteria import Jet
-from semifunc.solver.factor import DRIFT, RESPONSE
 from semifunc.solver.optimise import Objective, newton
 from semifunc.solver.problem import Problem, Solution
+from semifunc.solver.trial import X, Y
 from semifunc.state import Array
 from semifunc.terms.functional import FunctionalTerm
 from semifunc.terms.smooth import SmoothTerm
@@ -49,12 +49,12 @@ class _TwoStepProblem:
     differenced = slice(None)
 
     def __post_init__(self) -> None:
-        self.sample_size = self.joint.sample_size
+        self.constants = self.joint.constants
 
-    def factor(self, position: Array) -> SimpleNamespace:
+    def trial(self, position: Array) -> SimpleNamespace:
         joint, precision = self.joint, self.joint.precision(position)
-        gram, cross = joint.gram[:DRIFT, :DRIFT], joint.gram[:DRIFT, RESPONSE]
-        total = joint.gram[RESPONSE, RESPONSE]
+        gram, cross = joint.gram[X, X], joint.gram[X, Y]
+        total = joint.gram[Y, Y]
         root = joint.inverse_root(self.first & joint.active, precision)
         smoother = root @ root.T
         # As coefficients: each column less its fit by the curve term.
@@ -71,7 +71,7 @@ class _TwoStepProblem:
         )
 
 
-def fit_two_step(model: ModelSpec) -> Estimate:
+def fit_two_step(model: ModelState) -> Estimate:
     kinds = {spec.kind for spec in model.terms if spec.by is None and not spec.is_adaptive}
     is_plain = len(model.terms) == 2 and kinds == {FunctionalTerm, SmoothTerm}
     if not (is_plain and model.family.is_least_squares):
@@ -89,8 +89,10 @@ def fit_two_step(model: ModelSpec) -> Estimate:
         lower, _, upper = np.where(smoothing.searched, joint.problem.limits(), position)
         with np.errstate(all="ignore"):
             point = Objective(problem, model.criterion, lower, upper).at(position)
-        position = newton(point, 1e-4).position if np.isfinite(point.value) else position
-    found = problem.factor(position)
+        position = (
+            newton(point, 1e-4, polish=True).position if np.isfinite(point.value) else position
+        )
+    found = problem.trial(position)
     solution = replace(joint.problem.solve(position), coefficients=found.fit, edf=found.each)
     changed = replace(
         joint,

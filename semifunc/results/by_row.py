@@ -61,10 +61,8 @@ class ByRow(Numbers):
             kind, compute, width = ClassPrediction, prediction.chances_and_errors, 2 * len(outputs)
         if new is None:
             rows = self._rows
-            own, values = (
-                rows.precision_weights,
-                rows.compute(partial(prediction.under, fit, compute)),
-            )
+            own = rows.precision_weights
+            values = rows.compute(partial(prediction.under, fit, compute))
             if weights is not None:
                 own = prediction.observation_weights(weights, pd.DataFrame(index=rows.index))
             return kind(fit, values, rows.index, own)

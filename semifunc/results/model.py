@@ -136,11 +136,10 @@ class FittedModel:
         """The model for a row of no known subject or time."""
         terms = {n: effect.term for n, effect in enumerate(self.design.effects)}
         absent: dict[int, Any] = {n: Population(term=t) for n, t in terms.items() if t.is_random}
-        design, shared = (
-            self.design.with_effect_terms(absent),
-            partial(getattr, self, "uncertainty"),
+        shared = partial(getattr, self, "uncertainty")
+        return replace(
+            self, design=self.design.with_effect_terms(absent), pending_uncertainty=shared
         )
-        return replace(self, design=design, pending_uncertainty=shared)
 
     @cached_property
     def row_variance(self) -> RowVariance:
@@ -212,8 +211,9 @@ def _estimate_of(estimate: Estimate, effect: Effect, scale: float) -> EffectEsti
             if block.penalty.is_error:
                 edf = float(estimate.smoothing.searched[block.parameters].sum())
             else:
-                chosen = model.spec_of(effect).get("lam", penalties / model.rows.count)
-                lam = np.broadcast_to(chosen, len(penalties)).tolist()
+                used, given = penalties / model.rows.count, model.spec_of(effect).get("lam")
+                # Separation sets a floor under a given one too.
+                lam = (used if given is None or model.separated else 0 * used + given).tolist()
     return EffectEstimate(edf, lam, prior_variance, shift)
 
 

@@ -9,7 +9,7 @@ from semifunc.fitting.estimate import Estimate
 from semifunc.linalg import cholesky, gram_root, invert_lower, row_squares
 from semifunc.results.model import FittedModel
 from semifunc.results.uncertainty import INFINITE_DF, Sandwich
-from semifunc.solver.factor import DRIFT, RESPONSE
+from semifunc.solver.trial import X, Y
 from semifunc.state import Array
 from semifunc.terms.design import Effect
 
@@ -116,8 +116,8 @@ def _beside_others(estimate: Estimate, columns: slice) -> tuple[Array, Array, Ar
     columns whitened, and with the response that those leave."""
     others, rows, own = estimate.problem.seen_by(columns, estimate.smoothing.position)
     root = others.inverse_root(others.active, estimate.solution.precision)
-    explained = rows[:, :DRIFT] @ root
-    return own, explained, rows[:, RESPONSE] - explained @ (others.gram[RESPONSE, :DRIFT] @ root)
+    explained = rows[:, X] @ root
+    return own, explained, rows[:, Y] - explained @ (others.gram[Y, X] @ root)
 
 
 def _score_test(estimate: Estimate, effect: Effect, sandwich: Sandwich | None) -> _Test:

@@ -50,14 +50,14 @@ def _profile(best: Point, own: slice, stride: float) -> tuple[list[float], list[
     roots, sizes, step = [0.0], [1.0], 0.0
     while roots[-1] ** 2 <= _REACH and abs(step) < _FARTHEST:
         point = best.moved(own, step + stride)
-        if point.factor is None:
+        if point.fit is None:
             break
         gain = max(np.sqrt(max(point.value - best.value, 0)) - roots[-1], 1e-9)
         if gain > 2 * _STRIDE and abs(stride) > 1e-4:
             stride /= 3
             continue
         step, stride = step + stride, np.clip(stride * min(_STRIDE / gain, 3), -3, 3)
-        scale = point.factor.penalised_rss / best.factor.penalised_rss
+        scale = point.fit.penalised_rss / best.fit.penalised_rss
         roots.append(roots[-1] + gain)
         sizes.append(np.sqrt((1.0 if best.objective.problem.scale else scale) * np.exp(-step)))
     return roots, sizes

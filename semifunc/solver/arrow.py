@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from semifunc.linalg import cholesky, invert_lower, row_products
-from semifunc.solver.factor import DRIFT, RESPONSE, Factor
 from semifunc.solver.problem import Problem
+from semifunc.solver.trial import DRIFT, TrialFit, X, Y
 from semifunc.state import Array
 
 
@@ -91,11 +91,11 @@ class ArrowProblem(Problem):
     parts: list[Array]
     """Each part's columns, in ascending order."""
 
-    def factor(self, position: Array) -> ArrowFactor:
-        return ArrowFactor(self, position)
+    def trial(self, position: Array) -> ArrowTrial:
+        return ArrowTrial(self, position)
 
     def cushioned_root(self, wanted: Array, precision: Array, cushion: float) -> Array:
-        return self.root(precision + cushion * self.gram.diagonal()[:DRIFT], wanted).toarray()
+        return self.root(precision + cushion * self.gram.diagonal()[X], wanted).toarray()
 
     def root(self, precision: Array, wanted: Array | None = None) -> ArrowRoot:
         index, border, blocks, edges, corner = self._arrow if wanted is None else self._cut(wanted)
@@ -126,24 +126,24 @@ class ArrowProblem(Problem):
         return index, border, blocks, edges, self.normal(border, 0.0, len(wanted))
 
 
-class ArrowFactor(Factor):
+class ArrowTrial(TrialFit):
     def __init__(self, problem: ArrowProblem, position: Array) -> None:
         self.penalties, self.position, self.floor = problem.penalties, position, problem.floor
         logs, self.jacobian = problem.penalties.log_precision(position)
         penalised, precision = problem.penalties.columns, problem.precision(position)
-        root, ends = problem.root(precision), problem.gram[DRIFT:, :DRIFT].T
+        root, ends = problem.root(precision), problem.gram[DRIFT:, X].T
         own, shared = _flipped(root.own) @ _by_part(ends, root.index), root.shared.T @ ends
         solved = _in_order(root.own @ own, root.index, len(ends)) + root.shared @ shared
 
         self._root, self._roots = root, np.zeros(len(ends))
         self._roots[penalised] = np.exp(0.5 * logs)
         self._drift, self.whitened = (solved.T * self._roots)[:, penalised]
-        explained = np.sum(own[..., RESPONSE] ** 2) + np.sum(shared[:, RESPONSE] ** 2)
-        penalised_rss = problem.gram[RESPONSE, RESPONSE] - explained
+        explained = np.sum(own[..., Y] ** 2) + np.sum(shared[:, Y] ** 2)
+        penalised_rss = problem.gram[Y, Y] - explained
         self.penalised_rss = max(penalised_rss, self.floor)
         self.rss = max(penalised_rss - self.whitened @ self.whitened, self.floor)
         self.edf = problem.active.sum() - self.inverse.diagonal().sum()
-        self.drifted = ends[:, DRIFT] @ solved[:, RESPONSE] - problem.gram[DRIFT, RESPONSE]
+        self.drifted = ends[:, DRIFT] @ solved[:, Y] - problem.gram[DRIFT, Y]
         self.log_determinant = root.log_determinant - logs.sum() + self.drifted
 
     @cached_property

@@ -29,8 +29,8 @@ class Quantities(Protocol):
 
 
 @dataclass(frozen=True)
-class SampleSize:
-    """How much the data say: their number of rows, and their scale if that is known."""
+class Constants:
+    """The number of rows, the scale if that is known, and the numbers of columns."""
 
     count: float
     scale: float | None
@@ -43,8 +43,7 @@ class Criterion(ABC):
     name: ClassVar[str]
     kinds: ClassVar[dict[str, type[Criterion]]] = {}
     is_likelihood: ClassVar[bool] = False
-    """Whether it is a marginal likelihood, which reads `log_determinant` and can estimate a
-    variance."""
+    """Whether it is a marginal likelihood, which alone can estimate a variance."""
 
     gamma: float = 1.0
 
@@ -52,7 +51,7 @@ class Criterion(ABC):
         Criterion.kinds[cls.name] = cls
 
     @abstractmethod
-    def score(self, fit: Quantities, data: SampleSize) -> Any:
+    def score(self, fit: Quantities, data: Constants) -> Any:
         """NaN where the fit leaves no degrees of freedom."""
 
     def title(self, scale_is_known: bool) -> str:
@@ -64,7 +63,7 @@ class GCV(Criterion):
 
     name = "gcv"
 
-    def score(self, fit: Quantities, data: SampleSize) -> Any:
+    def score(self, fit: Quantities, data: Constants) -> Any:
         room = data.count - min(self.gamma, data.count / (data.n_free + 1)) * fit.edf
         if data.scale is None:
             return data.count * (log(fit.rss) - 2 * log(room)) + _barrier(room)
@@ -80,7 +79,7 @@ class REML(Criterion):
     name = "reml"
     is_likelihood = True
 
-    def score(self, fit: Quantities, data: SampleSize) -> Any:
+    def score(self, fit: Quantities, data: Constants) -> Any:
         if data.scale is None:
             misfit = (data.count - data.n_free) * log(fit.penalised_rss)
         else:

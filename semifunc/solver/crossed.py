@@ -17,10 +17,10 @@ from scipy.linalg import blas
 
 from semifunc.linalg import cholesky, invert_lower, row_squares
 from semifunc.solver.criteria import Jet
-from semifunc.solver.factor import DRIFT, RESPONSE, Factor, Slopes
 from semifunc.solver.levels import LevelProblem
 from semifunc.solver.penalty import Penalties, PenaltyBlock
 from semifunc.solver.problem import EPSILON, Covariance, Problem, Solution
+from semifunc.solver.trial import DRIFT, Derivatives, TrialFit, X, Y
 from semifunc.state import Array
 
 
@@ -144,15 +144,17 @@ class CrossedProblem(LevelProblem):
         """Whether each level belongs to each parameter."""
         return 1.0 * (self._parameter[:, None] == np.arange(self.penalties.count))
 
-    def factor(self, position: Array) -> Factor:
+    def trial(self, position: Array) -> TrialFit:
         elimination = self.crossing.at(np.exp(position[self._parameter]))
         if (key := elimination.precision.tobytes()) not in self._recent:
             solved, precision = elimination.solved, elimination.precision
-            reduced = self._inner(elimination.explained).reduced((solved.T * precision) @ solved)
-            reduced.log_determinant += elimination.log_determinant
-            reduced.edf += np.sum(1 - precision * elimination.variances)
-            self._recent[key] = reduced
-        return _CrossedFactor(self, elimination, self._recent[key], position)
+            partialled = self._inner(elimination.explained).partialled(
+                (solved.T * precision) @ solved
+            )
+            partialled.log_determinant += elimination.log_determinant
+            partialled.edf += np.sum(1 - precision * elimination.variances)
+            self._recent[key] = partialled
+        return _CrossedTrial(self, elimination, self._recent[key], position)
 
     def dense(self, position: Array) -> Problem:
         slopes, across = self._eliminate(position).solve(self.sums), self.crossing.across
@@ -164,7 +166,7 @@ class CrossedProblem(LevelProblem):
     def solve(self, position: Array) -> Solution:
         elimination = self.crossing.at(np.exp(position[self._parameter]))
         inner, levels, spread, shrunk = self._levels_fit(elimination, position)
-        first, others, rank = len(self.weights), self._others[:DRIFT], spread.shape[1]
+        first, others, rank = len(self.weights), self._others[X], spread.shape[1]
         order = np.concatenate([others, len(self.active) + np.arange(first), self._levels])
         coefficients, edf = np.empty((2, len(order)))
         coefficients[order] = np.append(inner.coefficients, levels)
@@ -173,7 +175,7 @@ class CrossedProblem(LevelProblem):
         root[others, :rank], root[self._levels, :rank] = inner.covariance.root, -spread[first:]
         own = elimination.root
         root[self._levels, rank:] = own if isinstance(own, np.ndarray) else own.toarray()
-        slopes = self.sums[:, :DRIFT] * elimination.first[:, None]
+        slopes = self.sums[:, X] * elimination.first[:, None]
         covariance = Covariance(root, None, slopes, np.array([elimination.first, np.zeros(first)]))
         return Solution(coefficients, edf, self.precision(position), covariance)
 
@@ -183,23 +185,23 @@ class CrossedProblem(LevelProblem):
         """The other columns' solution; the levels' coefficients; the root of the covariance that
         they have from those columns; and how much of a degree of freedom each has lost."""
         inner = self._inner(elimination.explained).solve(position)
-        slopes = elimination.solved[:, :DRIFT]
+        slopes = elimination.solved[:, X]
         spread = slopes @ inner.covariance.root
         shrunk = elimination.precision * (elimination.variances + row_squares(spread))
-        return inner, elimination.solved[:, RESPONSE] - slopes @ inner.coefficients, spread, shrunk
+        return inner, elimination.solved[:, Y] - slopes @ inner.coefficients, spread, shrunk
 
     @cached_property
     def _inner_penalties(self) -> Penalties:
         width, placed = len(self._others) - 2, []
         for block in self.penalties.blocks:
             start, size = block.columns.start, block.columns.stop - block.columns.start
-            start = np.searchsorted(self._others, start) if start in self._others[:DRIFT] else width
+            start = np.searchsorted(self._others, start) if start in self._others[X] else width
             placed.append((block.penalty, slice(int(start), int(start) + size)))
         return Penalties(placed, width)
 
     def _inner(self, explained: Array | float) -> Problem:
         """What the other columns see."""
-        gram, own = self.gram[np.ix_(self._others, self._others)], self._others[:DRIFT]
+        gram, own = self.gram[np.ix_(self._others, self._others)], self._others[X]
         counts = self.count, self.scale, self.active[own], self.ridge[own], gram.diagonal()
         return Problem(gram - explained, self._inner_penalties, *counts)
 
@@ -208,37 +210,37 @@ def _sparse(side_by_side: list[Array]) -> Any:
     return sparse.hstack([sparse.csr_array(part) for part in side_by_side], "csr")
 
 
-class _CrossedFactor(Factor):
+class _CrossedTrial(TrialFit):
     def __init__(
         self,
         problem: CrossedProblem,
         elimination: CrossedElimination,
-        reduced: Any,
+        partialled: Any,
         position: Array,
     ) -> None:
-        super().__init__(reduced, problem._inner_penalties, position)
+        super().__init__(partialled, problem._inner_penalties, position)
         self.problem, self.elimination = problem, elimination
 
-    def jets(self) -> Slopes:
-        return _CrossedSlopes(self)
+    def jets(self) -> Derivatives:
+        return _CrossedDerivatives(self)
 
 
-class _CrossedSlopes(Slopes):
+class _CrossedDerivatives(Derivatives):
     """The levels' variances move only the quantities that REML reads."""
 
-    factor: _CrossedFactor
+    fit: _CrossedTrial
 
     @cached_property
     def _of_levels(self) -> tuple[Jet, Jet]:
-        problem, elimination = self.factor.problem, self.factor.elimination
-        inner, levels, spread, shrunk = problem._levels_fit(elimination, self.factor.position)
+        problem, elimination = self.fit.problem, self.fit.elimination
+        inner, levels, spread, shrunk = problem._levels_fit(elimination, self.fit.position)
         members = problem._members
         pushes = members * (elimination.precision * levels)[:, None]
         moves = elimination.solve(pushes) + spread @ (spread.T @ pushes)
-        drift = problem._inner(elimination.explained).gram[DRIFT, :DRIFT] @ inner.covariance.root
+        drift = problem._inner(elimination.explained).gram[DRIFT, X] @ inner.covariance.root
         drift = elimination.solved[:, DRIFT] - spread @ drift
         squares, edf = levels @ pushes, (1 - shrunk) @ members
-        scale = problem.scale or self.factor.penalised_rss / problem.count
+        scale = problem.scale or self.fit.penalised_rss / problem.count
         return (
             Jet(0.0, squares, np.diag(squares) - pushes.T @ moves),
             Jet(0.0, -edf - drift @ pushes, np.diag(np.maximum(edf - squares / scale, 0))),

@@ -14,8 +14,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from semifunc.linalg import checked, row_products
-from semifunc.solver.factor import DRIFT, RESPONSE, Factor, Reduced
 from semifunc.solver.problem import Covariance, Problem, Solution
+from semifunc.solver.trial import Partialled, TrialFit, X, Y
 from semifunc.state import Array
 
 MOST_NODES = 48
@@ -91,13 +91,13 @@ class LevelProblem(Problem):
     def information(self, columns: slice) -> Array:
         return self.weights if columns.start >= len(self.active) else super().information(columns)
 
-    def factor(self, position: Array) -> Factor:
+    def trial(self, position: Array) -> TrialFit:
         key = position[self.differenced].tobytes()
         if key not in self._recent:
             if len(self._recent) > 8:
                 self._recent.clear()
-            self._recent[key] = self._reduced_at(position)
-        return Factor(self._recent[key], self.penalties, position)
+            self._recent[key] = self._partialled_at(position)
+        return TrialFit(self._recent[key], self.penalties, position)
 
     def dense(self, position: Array) -> Problem:
         return self._less(self._eliminate(position).explained(self.sums))
@@ -109,11 +109,11 @@ class LevelProblem(Problem):
         elimination = self._eliminate(position)
         solved = elimination.solve(self.sums)
         dense = self._less(self.sums.T @ solved).solve(position)
-        slopes, root = solved[:, :DRIFT], dense.covariance.root
-        spread, residual = slopes @ root, (slopes - self.sums[:, :DRIFT] / self._positive) @ root
+        slopes, root = solved[:, X], dense.covariance.root
+        spread, residual = slopes @ root, (slopes - self.sums[:, X] / self._positive) @ root
         edf = self.weights * (elimination.inverse[0] + row_products(spread, residual))
         return Solution(
-            np.append(dense.coefficients, solved[:, RESPONSE] - slopes @ dense.coefficients),
+            np.append(dense.coefficients, solved[:, Y] - slopes @ dense.coefficients),
             np.append(dense.edf, edf),
             dense.precision,
             Covariance(root, None, np.ascontiguousarray(slopes), elimination.inverse),
@@ -133,7 +133,7 @@ class LevelProblem(Problem):
     def level_penalty(self, position: Array) -> Array:
         """The levels' penalty, as they follow the dense coefficients: a quadratic form in those."""
         elimination = self._eliminate(position)
-        slopes = elimination.solve(self.sums[:, :DRIFT])
+        slopes = elimination.solve(self.sums[:, X])
         return slopes.T @ elimination.penalise(slopes)
 
     def _eliminate(self, position: Array) -> Elimination:
@@ -144,7 +144,7 @@ class LevelProblem(Problem):
         own: Any = {field.name: getattr(self, field.name) for field in fields(Problem)}
         return Problem(**own | {"gram": self.gram - explained, "magnitudes": self.gram.diagonal()})
 
-    def _reduced_at(self, position: Array) -> Reduced:
+    def _partialled_at(self, position: Array) -> Partialled:
         elimination = self._eliminate(position)
         is_error, penalty = self.penalties.blocks[-1].penalty.is_error, None
         if is_error:
@@ -156,13 +156,13 @@ class LevelProblem(Problem):
             nodes, grams = self._pooled
             shares = nodes / (nodes + elimination.diagonal[0])
             explained, penalty = np.tensordot([shares, shares * (1 - shares)], grams, 1)
-        reduced = self._less(explained).reduced(penalty)
-        reduced.log_determinant += elimination.log_determinant
-        reduced.edf += 0.0 if is_error else self.weights @ elimination.inverse[0]
-        return reduced
+        partialled = self._less(explained).partialled(penalty)
+        partialled.log_determinant += elimination.log_determinant
+        partialled.edf += 0.0 if is_error else self.weights @ elimination.inverse[0]
+        return partialled
 
     @cached_property
-    def _recent(self) -> dict[bytes, Reduced]:
+    def _recent(self) -> dict[bytes, Partialled]:
         return {}
 
     @cached_property

@@ -12,17 +12,19 @@ import numpy as np
 from semifunc import progress
 from semifunc.linalg import eigen
 from semifunc.solver.criteria import Criterion
-from semifunc.solver.penalty import PenaltyBlock
+from semifunc.solver.penalty import HIGHEST, USUAL_START, PenaltyBlock
 from semifunc.solver.problem import Problem
+from semifunc.solver.trial import Y
 from semifunc.state import Array
 
 LONGEST_STEP = 4.0
+MOST_SWEEPS = 6
 MANY_PENALTIES = 12
 SCAN_STEP = 0.7
 SCAN_REACH = 25.0
 """How far one eigendecomposition stays accurate."""
 DIFFERENCE = 0.01
-VANISHING = 8.0
+FADING = 8.0
 """A rise in a log penalty after which nothing may be left of its term."""
 
 
@@ -37,22 +39,22 @@ class Objective:
     prior: Array | None = None
     """The precision of a normal prior on the parameters themselves."""
 
-    def at(self, position: Array, factor: Any = None) -> Point:
+    def at(self, position: Array, fit: Any = None) -> Point:
         try:
-            factor = factor or self.problem.factor(position)
+            fit = fit or self.problem.trial(position)
         except np.linalg.LinAlgError:
             return Point(self, position, None, math.inf)
-        value = float(self.criterion.score(factor, self.problem.sample_size))
+        value = float(self.criterion.score(fit, self.problem.constants))
         if self.prior is not None:
             value += position @ self.prior @ position
-        return Point(self, position, factor, math.inf if math.isnan(value) else value)
+        return Point(self, position, fit, math.inf if math.isnan(value) else value)
 
 
 @dataclass
 class Point:
     objective: Objective
     position: Array
-    factor: Any
+    fit: Any
     value: float
     converged: bool = True
 
@@ -79,7 +81,7 @@ class Point:
 
     def _analytic(self) -> tuple[Array, Array]:
         objective = self.objective
-        jet = objective.criterion.score(self.factor.jets(), objective.problem.sample_size)
+        jet = objective.criterion.score(self.fit.jets(), objective.problem.constants)
         if objective.prior is None:
             return jet.gradient, jet.hessian
         return jet.gradient + 2 * objective.prior @ self.position, jet.hessian + 2 * objective.prior
@@ -91,8 +93,11 @@ class Point:
 
 
 @np.errstate(all="ignore")
-def newton(point: Point, tolerance: float, steps: int = 80) -> Point:
-    """Step until less than `tolerance` is left to gain."""
+def newton(point: Point, tolerance: float, steps: int = 80, polish: bool = False) -> Point:
+    """Step until less than `tolerance` is left to gain.
+
+    With `polish`, the last small step is taken unchecked, and the point keeps the trial before it.
+    """
     objective, previous = point.objective, np.zeros(len(point.position))
     lower, upper = objective.lower, objective.upper
     for _ in range(steps):
@@ -107,14 +112,10 @@ def newton(point: Point, tolerance: float, steps: int = 80) -> Point:
         step = vectors @ np.minimum(np.maximum(lengths, -2 * LONGEST_STEP), 2 * LONGEST_STEP)
         gain = -gradient @ step
         # Near the minimum Newton's method squares the error, so a short step needs no check.
-        is_short = gain < 200 * tolerance and tolerance < 1e-4 and np.abs(step).max() < 0.03
+        is_short = polish and gain < 200 * tolerance and np.abs(step).max() < 0.03
         if gain < tolerance or (is_short and values[0] > -1e-8):
-            # The last step is too small to be worth a factorisation of its own.
-            # A rough search, whose factor a scan goes on from, does without it.
-            last = step * (np.abs(step) < 0.1) * (tolerance < 1e-3)
-            return Point(
-                objective, np.clip(position + last, lower, upper), point.factor, point.value
-            )
+            last = np.clip(position + step * (np.abs(step) < 0.1), lower, upper)
+            return Point(objective, last, point.fit, point.value) if polish else point
         # Where a term fades out the criterion is exponential, and plain steps stay at length one.
         hurried = np.where((np.abs(step) > 0.6) & (step * previous > 0.36), 2 * previous, step)
         step = step * min(1.0, LONGEST_STEP / np.abs(step).max())
@@ -139,21 +140,20 @@ def optimise(objective: Objective, start: Array, scan: bool = True) -> Point:
     point = objective.at(start)
     if (objective.lower == objective.upper).all():
         return point
-    if point.factor is None:
+    if point.fit is None:
         point = objective.at(np.maximum(objective.upper - 10, objective.lower))
     scanner = _Scanner(objective.problem)
     if scan or point.value == math.inf:
         point = scanner.leap(point) or scanner.sweep(point, 0.0)
     if point.value == math.inf:  # the fixed penalties leave no degrees of freedom
         return Point(objective, objective.upper, None, math.inf, converged=False)
-    for _ in range(6):
-        point = newton(point, 1e-5 if scan else 5e-4)
-        better = scanner.sweep(point, 1e-3) if scan else point
-        if better is point:
+    point = newton(point, 1e-5 if scan else 5e-4, polish=True)
+    for _ in range(MOST_SWEEPS * scan):
+        if (better := scanner.sweep(point, 1e-3)) is point:
             break
-        point = better
+        point = newton(better, 1e-5, polish=True)
     # Nothing is left to gain on data without noise.
-    point.converged |= bool(point.factor.rss < 1e-9 * abs(objective.problem.gram[-1, -1]))
+    point.converged |= bool(point.fit.rss < 1e-9 * abs(objective.problem.gram[Y, Y]))
     return point
 
 
@@ -184,9 +184,9 @@ class _Scanner:
                 continue
             progress.advance()
             # From a penalty so large that the term has vanished, a scan cannot see far.
-            excess = np.min(point.position[own] - objective.upper[own]) + 23  # over the usual start
+            excess = np.min(point.position[own] - objective.upper[own]) + HIGHEST - USUAL_START
             origin = point.moved(own, -excess) if excess > 5 else point
-            if origin.factor is None:
+            if origin.fit is None:
                 continue
             self.scanned_at[first] = origin.position
             if own == self.problem.differenced:
@@ -196,7 +196,7 @@ class _Scanner:
                 step, score = _scan(origin, block)
                 worthwhile = score < point.value - margin or point.value == math.inf
                 trial = origin.moved(own, step) if worthwhile else point
-            if trial.factor is not None and trial.value <= point.value - margin:
+            if trial.fit is not None and trial.value <= point.value - margin:
                 point = trial
         return point
 
@@ -208,8 +208,8 @@ class _Scanner:
         if own.start not in self.scanned_at:
             return False
         moves = point.position - self.scanned_at[own.start]
-        leeway = 0.05 if moves[own].max() > VANISHING else 1.5
-        moves[own] *= moves[own] < -SCAN_REACH / 2
+        leeway = 0.05 if moves[own].max() > FADING else 1.5
+        moves[own] *= moves[own] < -SCAN_REACH / 2  # its own scan covers any other move of its own
         return bool(np.abs(moves).max() < leeway)
 
 
@@ -223,8 +223,8 @@ def _scan(point: Point, block: PenaltyBlock) -> tuple[float, float]:
     lowest = max(np.max(objective.lower[own] - point.position[own]), -SCAN_REACH)
     highest = min(np.max(objective.upper[own] - point.position[own]), SCAN_REACH)
     steps = np.arange(highest, lowest - 1e-9, -SCAN_STEP)
-    quantities = point.factor.along(block, np.exp(steps))
-    scores = objective.criterion.score(quantities, objective.problem.sample_size)
+    quantities = point.fit.along(block, np.exp(steps))
+    scores = objective.criterion.score(quantities, objective.problem.constants)
     scores[np.isnan(scores)] = np.inf
     best = scores.argmin()
     if 0 < best < len(scores) - 1:

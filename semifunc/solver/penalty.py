@@ -17,9 +17,9 @@ import numpy as np
 
 from semifunc.state import Array
 
-ONE_DF_TO_NONE = 14.0
-"""A penalty as large as its columns' information leaves about one degree of freedom. The highest is
-this much larger, in logs."""
+LOWEST, USUAL_START, HIGHEST = -55.0, -9.0, 14.0
+"""Log penalties, relative to one as large as its columns' information, which leaves about one
+degree of freedom."""
 
 
 class Penalty(ABC):
@@ -43,7 +43,7 @@ class Penalty(ABC):
         logs, shares = self.log_precision(np.zeros(self.count))
         traces = (information * np.exp(-logs)) @ shares
         one_df = np.log(np.where(traces > 0, traces, 1.0))
-        return one_df + np.array([[-55.0], [-9.0], [ONE_DF_TO_NONE]])
+        return one_df + np.array([[LOWEST], [USUAL_START], [HIGHEST]])
 
     def bands(self, parameters: Array) -> tuple[Array, Array | None, float]:
         """The precision's diagonal, the next diagonal if it has one, and its log determinant."""

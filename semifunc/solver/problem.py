@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from semifunc.linalg import cholesky, invert_lower, row_squares, solve_lower
-from semifunc.solver.criteria import SampleSize
-from semifunc.solver.factor import DRIFT, RESPONSE, Factor, Reduced
+from semifunc.solver.criteria import Constants
 from semifunc.solver.penalty import Penalties, PenaltyBlock
+from semifunc.solver.trial import DRIFT, Partialled, TrialFit, X, Y
 from semifunc.state import Array, stored
 
 EPSILON = np.finfo(float).eps
@@ -74,9 +74,9 @@ class Problem:
         return np.flatnonzero(free)
 
     @cached_property
-    def sample_size(self) -> SampleSize:
+    def constants(self) -> Constants:
         penalised = sum(block.columns.stop - block.columns.start for block in self.penalties.blocks)
-        return SampleSize(self.count, self.scale, len(self.free), penalised)
+        return Constants(self.count, self.scale, len(self.free), penalised)
 
     @property
     def differenced(self) -> slice:
@@ -88,9 +88,9 @@ class Problem:
         """The penalties whose whole range a search looks at."""
         return self.penalties.blocks
 
-    def factor(self, position: Array) -> Any:
+    def trial(self, position: Array) -> Any:
         """The `Quantities` at this position. Raises `LinAlgError` if rounding defeats them."""
-        return Factor(self._reduced, self.penalties, position)
+        return TrialFit(self._partialled, self.penalties, position)
 
     def limits(self) -> Array:
         """Rows of the lowest, the first and the highest position to try."""
@@ -101,19 +101,9 @@ class Problem:
     def information(self, columns: slice) -> Array:
         return self.gram.diagonal()[columns]
 
-    def dense(self, position: Array) -> Problem:
-        """The problem that the dense columns see."""
-        return self
-
     def penalty(self, position: Array, coefficients: Array) -> float:
         precision = self.precision(position)
         return float(precision @ coefficients[: len(precision)] ** 2)
-
-    def level_cost(self, position: Array, coefficients: Array) -> tuple[float, float]:
-        return 0.0, 0.0
-
-    def level_penalty(self, position: Array) -> Array:
-        return np.zeros((len(self.active),) * 2)
 
     def precision(self, position: Array) -> Array:
         precision = self.ridge.copy()
@@ -123,7 +113,7 @@ class Problem:
     def solve(self, position: Array) -> Solution:
         precision = self.precision(position)
         root = self.inverse_root(self.active, precision)
-        coefficients = root @ (self.gram[RESPONSE, :DRIFT] @ root)
+        coefficients = root @ (self.gram[Y, X] @ root)
         edf = self.active - precision * row_squares(root)
         return Solution(coefficients, edf, precision, Covariance(root))
 
@@ -153,17 +143,17 @@ class Problem:
     @property
     def floor(self) -> float:
         """The least sum of squares that rounding allows, or -inf if it may be negative."""
-        size = abs(self.gram[-1, -1] if self.magnitudes is None else self.magnitudes[-1])
+        size = abs(self.gram[Y, Y] if self.magnitudes is None else self.magnitudes[-1])
         return np.float64(100 * EPSILON * size + 1e-200 if self.scale is None else -np.inf)
 
     @cached_property
-    def _reduced(self) -> Reduced:
-        return self.reduced()
+    def _partialled(self) -> Partialled:
+        return self.partialled()
 
-    def reduced(self, level_penalty: Array | None = None) -> Reduced:
+    def partialled(self, level_penalty: Array | None = None) -> Partialled:
         """With the free columns regressed out."""
         count = len(self.free)
-        columns = np.concatenate([self.free, self.penalties.columns, [DRIFT, RESPONSE]])
+        columns = np.concatenate([self.free, self.penalties.columns, [DRIFT, Y]])
         matrix = self.normal(columns, np.append(self.ridge, [0.0, 0.0])[columns])
         factor = cholesky(matrix[:count, :count])
         explained = solve_lower(factor, matrix[:count, count:])
@@ -173,7 +163,7 @@ class Problem:
             edf -= np.sum(form[:count, :count] * (inverse.T @ inverse))
             follow = np.vstack([-inverse.T @ explained, np.eye(len(columns) - count)])
             level_penalty = follow.T @ form @ follow
-        return Reduced(
+        return Partialled(
             matrix[count:, count:] - explained.T @ explained,
             2 * float(np.log(factor.diagonal()).sum()),
             edf,
@@ -188,16 +178,25 @@ class Problem:
         count = max(self.count / factor, len(self.free) + 2.0)
         return replace(self, count=count, scale=self.scale and self.scale * factor)
 
+    # For tests and errors, after the fit
+
+    def dense(self, position: Array) -> Problem:
+        """The problem that the dense columns see."""
+        return self
+
+    def level_cost(self, position: Array, coefficients: Array) -> tuple[float, float]:
+        return 0.0, 0.0
+
+    def level_penalty(self, position: Array) -> Array:
+        return np.zeros((len(self.active),) * 2)
+
     def seen_by(self, columns: slice, position: Array) -> tuple[Problem, Array, Array]:
         """For a term: the others' problem, its cross-products with them, and with itself."""
         problem = self.dense(position)
         others = problem.active.copy()
         others[columns] = False
-        return (
-            replace(problem, active=others),
-            problem.gram[columns],
-            problem.gram[columns, columns],
-        )
+        rows = problem.gram[columns]
+        return replace(problem, active=others), rows, rows[:, columns]
 
 
 def find_aliases(gram: Array, columns: Array) -> dict[int, Array]:

@@ -13,10 +13,10 @@ import numpy as np
 from scipy.linalg import blas
 
 from semifunc.linalg import cholesky, gram_root, row_squares, solve_lower
-from semifunc.solver.criteria import Jet, SampleSize
-from semifunc.solver.factor import DRIFT, RESPONSE
+from semifunc.solver.criteria import Constants, Jet
 from semifunc.solver.penalty import LogLinear
 from semifunc.solver.problem import EPSILON, Problem
+from semifunc.solver.trial import X, Y
 from semifunc.state import Array
 
 
@@ -27,25 +27,25 @@ class RowProblem:
     columns: Array
     response: Array
     unreached: float
-    sample_size: SampleSize
+    constants: Constants
     penalty: LogLinear
     differenced = slice(0)
 
     @classmethod
     def of(cls, problem: Problem) -> RowProblem:
         """With the penalised columns of a dense problem, each at a precision of one."""
-        gram = problem.reduced().gram
-        root, pivots = gram_root(gram[:DRIFT, :DRIFT], 1e-11)
-        response, total = solve_lower(root[pivots], gram[pivots, RESPONSE]), gram[-1, -1]
+        gram = problem.partialled().gram
+        root, pivots = gram_root(gram[X, X], 1e-11)
+        response, total = solve_lower(root[pivots], gram[pivots, Y]), gram[Y, Y]
         unreached = max(total - response @ response, 100 * EPSILON * total, 1e-200)
-        sample_size = SampleSize(problem.count - len(problem.free), problem.scale, 0, 0)
-        return cls(root.T, response, unreached, sample_size, LogLinear(np.zeros((len(root), 0))))
+        constants = Constants(problem.count - len(problem.free), problem.scale, 0, 0)
+        return cls(root.T, response, unreached, constants, LogLinear(np.zeros((len(root), 0))))
 
-    def factor(self, position: Array) -> RowFactor:
-        return RowFactor(self, position)
+    def trial(self, position: Array) -> RowTrial:
+        return RowTrial(self, position)
 
 
-class RowFactor:
+class RowTrial:
     edf = 0.0
 
     def __init__(self, problem: RowProblem, position: Array) -> None:
@@ -70,11 +70,11 @@ class RowFactor:
     def _jets(self) -> SimpleNamespace:
         """The gradients are exact. The Hessians add up to the average information (Gilmour et al.
         1995), which is positive, and far cheaper than the true one."""
-        shape, sample_size = self.problem.penalty.shape, self.problem.sample_size
+        shape, constants = self.problem.penalty.shape, self.problem.constants
         pulls = self.response @ self._whitened
         squares = self.variances * pulls**2
         moved = self._whitened @ (shape * (self.variances * pulls)[:, None])
-        scale = sample_size.scale or self.penalised_rss / sample_size.count
+        scale = constants.scale or self.penalised_rss / constants.count
         bends = (shape.T * np.maximum(self.column_edf - squares / scale, 0.0)) @ shape
         return SimpleNamespace(
             penalised_rss=Jet(self.penalised_rss, squares @ shape, moved.T @ moved),

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from semifunc.linalg import gram_root
-from semifunc.solver.factor import Multiples
 from semifunc.solver.problem import Solution
+from semifunc.solver.trial import Multiples
 from semifunc.state import Array
 
 _RATIOS = np.exp(np.arange(-30, 12, 0.25))

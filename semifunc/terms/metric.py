@@ -21,7 +21,7 @@ from semifunc.linalg import (
     solve_lower,
     squared_distances,
 )
-from semifunc.solver.criteria import REML, Jet, SampleSize
+from semifunc.solver.criteria import REML, Constants, Jet
 from semifunc.solver.optimise import Objective, newton
 from semifunc.state import Array
 
@@ -75,7 +75,7 @@ class MetricProblem:
         self.values, self.noises = values[rows], target.noises[rows]
         self.free = linalg.orth(np.column_stack([np.ones(count), target.free[rows]]), 1e-8)
         self.response = target.response[rows] - self.free @ (self.free.T @ target.response[rows])
-        self.sample_size = SampleSize(max(count - self.free.shape[1], 1), None, 0, 0)
+        self.constants = Constants(max(count - self.free.shape[1], 1), None, 0, 0)
         groups = np.zeros(0) if target.groups is None else target.groups[rows]
         self.shared = np.nonzero(groups[:, None] == groups)
 
@@ -90,11 +90,11 @@ class MetricProblem:
         bent, straight = np.exp(logs[:-1].reshape(2, -1) @ self.loadings.T)
         return bent, straight, np.exp(logs[-1])
 
-    def factor(self, position: Array) -> _MetricFactor:
-        return _MetricFactor(self, position)
+    def trial(self, position: Array) -> _MetricTrial:
+        return _MetricTrial(self, position)
 
 
-class _MetricFactor:
+class _MetricTrial:
     """With `C` the covariance, `P` is its inverse less the part that the free columns take."""
 
     edf = 0.0

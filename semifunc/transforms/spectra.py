@@ -55,8 +55,7 @@ class Detrend(Transform):
 @stored("emsc", "trends reference")
 @dataclass(eq=False)
 class ExtendedScatterCorrection(Transform):
-    """Each curve is fitted as a polynomial plus a multiple of the training mean,
-    and those undone."""
+    """Undoes the polynomial and the multiple of the training mean that fit each curve best."""
 
     call = "emsc"
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from semifunc.fitting.estimate import Estimate
-from semifunc.fitting.spec import ModelSpec
+from semifunc.fitting.state import ModelState
 from semifunc.kernels.adaptive import VarianceProfile
 from semifunc.solver.criteria import REML
 from semifunc.solver.optimise import Objective, Point, newton
@@ -24,7 +24,7 @@ ROUNDS = 4
 CLEAR_EVIDENCE = 2.0
 
 
-def adapt_kernels(estimate: Estimate, probes: list[TermSpec]) -> ModelSpec:
+def adapt_kernels(estimate: Estimate, probes: list[TermSpec]) -> ModelState:
     """Replace each probe by the kernel that maximises the marginal likelihood."""
     model, position = estimate.model, estimate.smoothing.position
     problem = estimate.problem.dense(position)
@@ -50,12 +50,12 @@ def adapt_kernels(estimate: Estimate, probes: list[TermSpec]) -> ModelSpec:
         sizes = np.cumsum([len(profile.shape) for profile in prior.profiles])
         for part in np.split(columns[-1], sizes[:-1], axis=1):
             offsets.append(np.full(part.shape[1], _log_variance_for(part, edf / len(sizes))))
-    size = replace(rows.sample_size, count=rows.sample_size.count / _excess_noise(estimate))
+    size = replace(rows.constants, count=rows.constants.count / _excess_noise(estimate))
     shape = block_diag(*(profile.shape for profile in profiles))
     rows = replace(
         rows,
         columns=np.asfortranarray(np.hstack(columns)),
-        sample_size=size,
+        constants=size,
         penalty=LogLinear(-shape, -np.concatenate(offsets)),  # the parameters raise the variances
     )
     pointwise = np.concatenate([np.full(len(each.shape), each.pointwise) for each in profiles])
@@ -103,8 +103,8 @@ def _choose_variances(rows: RowProblem, priors: list[Array], pointwise: Array) -
     start = np.zeros(rows.penalty.count)
     best = _Profiles.learn(rows, priors, np.ones(len(priors)), start)
     if not pointwise.any():
-        return best.point.factor.variances
-    activity = best.point.factor.column_edf * pointwise
+        return best.point.fit.variances
+    activity = best.point.fit.column_edf * pointwise
     chosen = np.argsort(-activity)[: min(MOST_POINTWISE, np.sum(activity > 0.02))]
     if len(chosen):
         alone = -1.0 * (np.arange(len(activity))[:, None] == chosen)
@@ -121,9 +121,9 @@ def _choose_variances(rows: RowProblem, priors: list[Array], pointwise: Array) -
     smooth = replace(rows, columns=rows.columns[:, rest], penalty=penalty)
     plain = _Profiles.learn(smooth, priors, np.ones(len(priors)), start)
     if best.beats(plain):
-        return best.point.factor.variances
+        return best.point.fit.variances
     variances = np.zeros(len(rest))
-    variances[rest] = plain.point.factor.variances
+    variances[rest] = plain.point.fit.variances
     return variances
 
 
@@ -146,13 +146,13 @@ class _Profiles:
             return Objective(rows, REML(), -limit, limit, prior)
 
         point = objective().at(start)
-        while point.factor is None:  # variances too large for the arithmetic
+        while point.fit is None:  # variances too large for the arithmetic
             rows = replace(rows, penalty=LogLinear(rows.penalty.shape, rows.penalty.offset + 2))
             point = objective().at(start)
         for _ in range(ROUNDS):
             point = newton(point, 0.3, 20)
             weights = _updated_weights(point, priors, weights)
-            point = objective().at(point.position, point.factor)
+            point = objective().at(point.position, point.fit)
         return cls(newton(point, 0.05, 20), weights)
 
     def beats(self, simpler: _Profiles) -> bool:
@@ -161,10 +161,8 @@ class _Profiles:
     def marginal_deviance(self) -> float:
         """-2 log marginal likelihood, the parameters integrated out by Laplace's approximation."""
         point, vague = self.point, np.eye(len(self.point.position)) / 100
-        posterior, prior = (
-            point.derivatives()[1] / 2 + vague,
-            np.asarray(point.objective.prior) + vague,
-        )
+        posterior = point.derivatives()[1] / 2 + vague
+        prior = np.asarray(point.objective.prior) + vague
         return point.value + np.linalg.slogdet(posterior)[1] - np.linalg.slogdet(prior)[1]
 
 

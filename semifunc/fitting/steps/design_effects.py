@@ -15,13 +15,13 @@ import numpy as np
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.reweighting import estimate_model
 from semifunc.fitting.scores import measure_scores
-from semifunc.fitting.spec import WHOLE_MODEL, ModelSpec
+from semifunc.fitting.state import WHOLE_MODEL, ModelState
 from semifunc.state import Array
 
 ROUNDS = 3
 
 
-def weigh_groups(estimate: Estimate) -> ModelSpec:
+def design_effects_of_groups(estimate: Estimate) -> ModelState:
     """From the worst case towards what the scores show, as far as left-out groups agree.
 
     A smooth fit can overstate the design effects of a rougher one, whose further columns may differ
@@ -57,13 +57,13 @@ def weigh_groups(estimate: Estimate) -> ModelSpec:
     ratios = measured()
     for power in (0.5, 0.0) if estimate.edf > 0 and estimate.smoothing.searched.any() else ():
         attempt({label: ratio**power for label, ratio in ratios.items()}, -0.15)
-    return replace(estimate.model, is_weighed=True)
+    return replace(estimate.model, has_design_effects=True)
 
 
-def weigh_variances(estimate: Estimate) -> ModelSpec:
+def design_effects_of_variances(estimate: Estimate) -> ModelState:
     """The scale is fixed from left-out rows. Left to the criterion, it would shrink as the fit
     bends towards the wildest of them."""
-    share = estimate.doubt_of_variance
+    share = estimate.sandwich_share
     for _ in range(ROUNDS):
         model, scores = estimate.model, measure_scores(estimate, power=1.0)
         root = estimate.solution.covariance.root
@@ -72,7 +72,7 @@ def weigh_variances(estimate: Estimate) -> ModelSpec:
         ratios = _by_term(estimate, scores.by_row / scale, assumed)
         factors = {label: ratio**share for label, ratio in ratios.items()}
         estimate = estimate_model(replace(model, design_effects=factors, scale=scale), estimate)
-    return replace(estimate.model, is_weighed=True)
+    return replace(estimate.model, has_design_effects=True)
 
 
 def _by_term(estimate: Estimate, found: Array, assumed: Array) -> dict[str, float]:

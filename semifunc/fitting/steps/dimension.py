@@ -12,20 +12,20 @@ from semifunc.fitting.compress import compress
 from semifunc.fitting.estimate import choose_smoothing, pose
 from semifunc.fitting.passes import Sums
 from semifunc.fitting.reweighting import estimate_model
-from semifunc.fitting.spec import ModelSpec
-from semifunc.fitting.steps.tuning import roughly_weighed
+from semifunc.fitting.state import ModelState
+from semifunc.fitting.steps.tuning import with_rough_design_effects
 from semifunc.formula.reader import Block
 from semifunc.solver.criteria import GCV
-from semifunc.solver.factor import DRIFT, RESPONSE
 from semifunc.solver.optimise import Objective
+from semifunc.solver.trial import X, Y
 from semifunc.terms.base import TermSpec
 from semifunc.terms.options import Settings
 
 PILOT_SIZE = 3
 
 
-def choose_dimensions(model: ModelSpec, terms: list[TermSpec]) -> ModelSpec:
-    model, waiting = roughly_weighed(model), [spec.label for spec in terms]
+def choose_dimensions(model: ModelState, terms: list[TermSpec]) -> ModelState:
+    model, waiting = with_rough_design_effects(model), [spec.label for spec in terms]
 
     def small(label: str) -> Settings:
         return {"size": min(PILOT_SIZE, model.by_label[label].term.n_free)}
@@ -44,7 +44,7 @@ def choose_dimensions(model: ModelSpec, terms: list[TermSpec]) -> ModelSpec:
     return model
 
 
-def _admitted(model: ModelSpec, spec: TermSpec) -> Settings:
+def _admitted(model: ModelState, spec: TermSpec) -> Settings:
     """What the threshold allows, given the covariance of the term's columns over all rows."""
     term: Any = spec.term
 
@@ -57,7 +57,7 @@ def _admitted(model: ModelSpec, spec: TermSpec) -> Settings:
     return term.admit(spec, found["products"] / count - np.outer(means, means))
 
 
-def _best(model: ModelSpec, label: str, pilot_size: int) -> Settings:
+def _best(model: ModelState, label: str, pilot_size: int) -> Settings:
     """By guarded GCV: marginal likelihoods with different free columns cannot be compared."""
     pilot = None
     if not model.family.is_least_squares:
@@ -84,10 +84,10 @@ def _best(model: ModelSpec, label: str, pilot_size: int) -> Settings:
     size = min(tried, key=lambda size: tried[size][0])
 
     _, position, smaller = tried[size]
-    fit = smaller.factor(position)
+    fit = smaller.trial(position)
     scale = factor * (problem.scale or fit.rss / (problem.count - fit.edf))
     others, rows, own = problem.seen_by(effects[0].columns, position)
     root = others.inverse_root(others.active & smaller.active, problem.precision(position))
-    explained = rows[:, :DRIFT] @ root
-    cross = rows[:, RESPONSE] - explained @ (others.gram[RESPONSE, :DRIFT] @ root)
+    explained = rows[:, X] @ root
+    cross = rows[:, Y] - explained @ (others.gram[Y, X] @ root)
     return term.truncated((own - explained @ explained.T) / scale, cross / scale, size)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from semifunc.fitting.reweighting import estimate_model
-from semifunc.fitting.spec import ModelSpec
+from semifunc.fitting.state import ModelState
 from semifunc.fitting.steps.tuning import stand_in
 from semifunc.formula.reader import RESPONSE
 from semifunc.terms.base import TermSpec
@@ -18,7 +18,7 @@ SMALL_WEIGHT = 0.1
 """As a share of the mean."""
 
 
-def learn_metrics(model: ModelSpec, terms: list[TermSpec]) -> ModelSpec:
+def learn_metrics(model: ModelState, terms: list[TermSpec]) -> ModelState:
     changes = {}
     for spec in terms:
         kind: Any = spec.kind
@@ -27,7 +27,7 @@ def learn_metrics(model: ModelSpec, terms: list[TermSpec]) -> ModelSpec:
     return model.revised(changes)
 
 
-def _target(model: ModelSpec, spec: TermSpec) -> Target:
+def _target(model: ModelState, spec: TermSpec) -> Target:
     """From a fit without any term of the same curve, or any that awaits its own metric."""
     training, curves = model.training, model.training.reader.curves
     names = {curves[key].name for key in spec.inputs if key in curves}

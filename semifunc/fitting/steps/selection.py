@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from semifunc.fitting.estimate import Estimate
-from semifunc.fitting.spec import ModelSpec
+from semifunc.fitting.state import ModelState
 from semifunc.solver.criteria import REML
 from semifunc.solver.optimise import Objective
 from semifunc.state import Array
@@ -19,7 +19,7 @@ LEAST_GAIN = 3.0
 """In twice the log likelihood."""
 
 
-def drop_idle_terms(estimate: Estimate) -> ModelSpec | None:
+def drop_idle_terms(estimate: Estimate) -> ModelState | None:
     """One at a time, so that of two terms that say the same, one stays."""
     model, position = estimate.model, estimate.smoothing.position
     highest, vanished = estimate.problem.limits()[2], set()

@@ -17,7 +17,7 @@ import numpy as np
 from semifunc.families.base import Family
 from semifunc.fitting.estimate import Estimate, solve
 from semifunc.fitting.passes import LinearPredictor, Sums
-from semifunc.fitting.spec import ModelSpec
+from semifunc.fitting.state import ModelState
 from semifunc.formula.binder import LEAST_TIMES
 from semifunc.formula.parse import Code
 from semifunc.formula.reader import WEIGHTS, Block
@@ -35,7 +35,7 @@ CLEAR = 6.0
 
 
 def with_serial_errors(
-    independent: Estimate, model: ModelSpec, fit: Callable[[ModelSpec], Estimate]
+    independent: Estimate, model: ModelState, fit: Callable[[ModelState], Estimate]
 ) -> Estimate:
     """`model` fitted with `ar1()` if the evidence is clear, and otherwise `independent`."""
     if not model.family.has_row_weights or (model.groups and model.groups.share > 0.2):

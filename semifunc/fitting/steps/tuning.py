@@ -8,10 +8,10 @@ import numpy as np
 
 from semifunc.fitting.compress import compress
 from semifunc.fitting.estimate import solve
-from semifunc.fitting.passes import Observations
+from semifunc.fitting.passes import AllRows
 from semifunc.fitting.reweighting import estimate_model
-from semifunc.fitting.spec import ModelSpec
-from semifunc.fitting.steps.design_effects import weigh_groups
+from semifunc.fitting.state import ModelState
+from semifunc.fitting.steps.design_effects import design_effects_of_groups
 from semifunc.formula.reader import WEIGHTS
 from semifunc.solver.criteria import REML
 from semifunc.terms.base import TermSpec
@@ -20,8 +20,8 @@ from semifunc.terms.options import Settings
 TUNING_RANK = 150
 
 
-def tune_kernels(model: ModelSpec, terms: list[TermSpec]) -> ModelSpec:
-    model = roughly_weighed(model)
+def tune_kernels(model: ModelState, terms: list[TermSpec]) -> ModelState:
+    model = with_rough_design_effects(model)
     training, chosen, trial = model.training, {}, stand_in(model)
     if not any(spec.kind.is_error for spec in model.terms):  # a sample has no neighbours
         copies = training.sample.copies
@@ -29,22 +29,22 @@ def tune_kernels(model: ModelSpec, terms: list[TermSpec]) -> ModelSpec:
         # The sample holds fewer rows of each group than the table does.
         share = copies.sum() / training.survey.count
         factors = {label: 1 + (model.design_effect(label) - 1) * share for label in model.by_label}
-        trial = replace(trial, rows=Observations(block, copies.sum()), design_effects=factors)
+        trial = replace(trial, rows=AllRows(block, copies.sum()), design_effects=factors)
     for spec in sorted(terms, key=lambda spec: spec.label):
         chosen[spec.label] = _Tuner(trial, spec.label).best(spec.candidates)
         trial = trial.revised({spec.label: chosen[spec.label]})
     return model.revised(chosen)
 
 
-def roughly_weighed(model: ModelSpec) -> ModelSpec:
+def with_rough_design_effects(model: ModelState) -> ModelState:
     """With a first measure of any groups' design effects, for what is chosen before the fit."""
     if model.groups is None or model.design_effects:
         return model
-    measured = weigh_groups(estimate_model(stand_in(model)))
+    measured = design_effects_of_groups(estimate_model(stand_in(model)))
     return replace(model, design_effects=measured.design_effects)
 
 
-def stand_in(model: ModelSpec) -> ModelSpec:
+def stand_in(model: ModelState) -> ModelState:
     """A quicker model of the same kind, with a middling value for all that is yet to be chosen."""
     return replace(model, terms=[_light(spec) for spec in model.terms], criterion=REML())
 
@@ -62,7 +62,7 @@ def _light(spec: TermSpec) -> TermSpec:
 
 
 class _Tuner:
-    def __init__(self, model: ModelSpec, label: str) -> None:
+    def __init__(self, model: ModelState, label: str) -> None:
         self.model, self.label, self.pilot = model.judged_as(label), label, None
         if not model.family.is_least_squares:  # all candidates are compared on one expansion
             estimate = estimate_model(self.model)

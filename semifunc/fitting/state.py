@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from semifunc.families.base import Family
-from semifunc.fitting.passes import Observations
+from semifunc.fitting.passes import AllRows
 from semifunc.formula.binder import Training
 from semifunc.formula.replicates import Groups
 from semifunc.solver.criteria import Criterion
@@ -20,10 +20,10 @@ WHOLE_MODEL = ""
 
 
 @dataclass
-class ModelSpec:
+class ModelState:
     # What the caller gave.
     training: Training
-    rows: Observations
+    rows: AllRows
     terms: list[TermSpec]
     family: Family
     criterion: Criterion
@@ -41,7 +41,7 @@ class ModelSpec:
     # What the fit has found so far.
     design_effects: dict[str, float] = field(default_factory=dict)
     """By a term's label: how many rows say as much about it as one independent row would."""
-    is_weighed: bool = False
+    has_design_effects: bool = False
     """Whether those have been measured."""
     scale: float | None = None
     """A scale at which to judge the smoothing, in place of the family's."""
@@ -68,7 +68,7 @@ class ModelSpec:
     def awaiting(self, choice: str) -> list[TermSpec]:
         return [spec for spec in self.terms if spec.awaits == choice]
 
-    def revised(self, changes: dict[str, Settings]) -> ModelSpec:
+    def revised(self, changes: dict[str, Settings]) -> ModelState:
         """With new settings for some terms, by label. Only those are learned again."""
         terms = [s.choose(changes[s.label]) if s.label in changes else s for s in self.terms]
         return replace(self, terms=terms)
@@ -80,7 +80,7 @@ class ModelSpec:
         sizes = self.groups.sizes
         return float(sizes @ sizes / sizes.sum()) ** self.groups.belief * self.unequal_weights
 
-    def judged_as(self, label: str) -> ModelSpec:
+    def judged_as(self, label: str) -> ModelState:
         """With one term's design effect for all, since scores compare only at one."""
         labels = [WHOLE_MODEL, *self.by_label]
         return replace(self, design_effects=dict.fromkeys(labels, self.design_effect(label)))
