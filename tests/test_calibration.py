@@ -333,3 +333,9 @@ def test_auto_takes_an_expression_with_two_values_for_classes():
     data = datasets.simulate(100, seed=1).assign(high=lambda table: table["y"] > 4)
     expected = auto("high ~ x", data).predict(data)
     assert np.allclose(auto("I(y > 4) ~ x", data).predict(data), expected)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_metric_leaves_the_noise_to_the_scale(seed):
+    results = sflm("y ~ s(x) + s(z)", datasets.simulate(300, seed=seed), method="reml")
+    assert results.edf["s(x)"] < 50 and results.scale == pytest.approx(1, abs=0.25)

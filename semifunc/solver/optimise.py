@@ -17,7 +17,6 @@ from semifunc.solver.problem import Problem
 from semifunc.solver.trial import Y
 from semifunc.state import Array
 
-LONGEST_STEP = 4.0
 MOST_SWEEPS = 6
 MANY_PENALTIES = 12
 SCAN_STEP = 0.7
@@ -38,6 +37,7 @@ class Objective:
     upper: Any = np.inf
     prior: Array | None = None
     """The precision of a normal prior on the parameters themselves."""
+    longest_step: float = 4.0
 
     def at(self, position: Array, fit: Any = None) -> Point:
         try:
@@ -99,7 +99,7 @@ def newton(point: Point, tolerance: float, steps: int = 80, polish: bool = False
     With `polish`, the last small step is taken unchecked, and the point keeps the trial before it.
     """
     objective, previous = point.objective, np.zeros(len(point.position))
-    lower, upper = objective.lower, objective.upper
+    lower, upper, longest = objective.lower, objective.upper, objective.longest_step
     for _ in range(steps):
         progress.advance()
         position = point.position
@@ -109,7 +109,7 @@ def newton(point: Point, tolerance: float, steps: int = 80, polish: bool = False
         values, vectors = eigen(hessian * moving * moving[:, None])
         # Each direction is cut by itself, or a flat one would hold all the others back.
         lengths = (-gradient @ vectors) / np.maximum(np.abs(values), 1e-10)
-        step = vectors @ np.minimum(np.maximum(lengths, -2 * LONGEST_STEP), 2 * LONGEST_STEP)
+        step = vectors @ np.minimum(np.maximum(lengths, -2 * longest), 2 * longest)
         gain = -gradient @ step
         # Near the minimum Newton's method squares the error, so a short step needs no check.
         is_short = polish and gain < 200 * tolerance and np.abs(step).max() < 0.03
@@ -118,10 +118,10 @@ def newton(point: Point, tolerance: float, steps: int = 80, polish: bool = False
             return Point(objective, last, point.fit, point.value) if polish else point
         # Where a term fades out the criterion is exponential, and plain steps stay at length one.
         hurried = np.where((np.abs(step) > 0.6) & (step * previous > 0.36), 2 * previous, step)
-        step = step * min(1.0, LONGEST_STEP / np.abs(step).max())
+        step = step * min(1.0, longest / np.abs(step).max())
         trials = [step / 3**cut for cut in range(9)]
         if gain < 1 and np.abs(hurried - step).max() > 0.1:
-            trials.insert(0, np.clip(hurried, -LONGEST_STEP, 2 * LONGEST_STEP))
+            trials.insert(0, np.clip(hurried, -longest, 2 * longest))
         for step in trials:
             trial = objective.at(np.minimum(np.maximum(position + step, lower), upper))
             if trial.value < point.value:

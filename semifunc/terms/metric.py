@@ -1,7 +1,7 @@
 """The scales of a curve's features, learned from the response as a problem for the solver.
 
 The problem is on the rows' covariance, and its position is the parameters of the two kernels'
-scales and the Matérn's variance, each in standard deviations from its prior mean.
+scales and the Matérn's variance, each as a log less its prior mean.
 """
 
 from __future__ import annotations
@@ -33,8 +33,12 @@ PRIORS = {
     "scalar": (0.0, 1.5),
 }
 """Means and standard deviations of the parameters, which add up to the log of a feature's scale."""
-MOST_STEPS = 6
-TOLERANCE = 2.0
+MOST_STEPS = 10
+TOLERANCE = 1.5
+LONGEST_STEP = 1.5
+NOISE_CHARGE = 30.0
+"""Where no two curves are alike, the Matérn kernel is one more noise, and takes the other's place.
+So the criterion is charged for the squared share of its variance that neighbours do not share."""
 ROWS = 250, 450
 """The metric is learned from 60% of the rows, within these limits. Each step costs their cube."""
 GROUP_VARIANCE = 0.05
@@ -60,8 +64,8 @@ class Target:
 def learn_scales(features: Features, values: Array, target: Target) -> tuple[Array, Array, float]:
     """The scales in the Matérn kernel and in the linear one, and the former's variance."""
     problem = MetricProblem(features, values, target)
-    limit = np.full(len(problem.means), 4.0)
-    objective = Objective(problem, REML(), -limit, limit, prior=np.eye(len(limit)))
+    limit, prior = 4 * problem.spreads, np.diag(problem.spreads**-2.0)
+    objective = Objective(problem, REML(), -limit, limit, prior, LONGEST_STEP)
     return problem.scales(newton(objective.at(0 * limit), TOLERANCE, MOST_STEPS).position)
 
 
@@ -86,7 +90,7 @@ class MetricProblem:
         self.spreads = np.concatenate([spreads, spreads, [3.0]])
 
     def scales(self, position: Array) -> tuple[Array, Array, float]:
-        logs = self.means + self.spreads * position
+        logs = self.means + position
         bent, straight = np.exp(logs[:-1].reshape(2, -1) @ self.loadings.T)
         return bent, straight, np.exp(logs[-1])
 
@@ -115,7 +119,10 @@ class _MetricTrial:
         self.residuals = self._whitened(problem.response)
         self.penalised_rss = np.vdot(self.residuals, self.residuals) + 1e-300
         diagonals = np.append(self.factor.diagonal(), triangle.diagonal())
-        self.log_determinant = 2 * np.log(np.abs(diagonals)).sum()
+        np.fill_diagonal(reach, np.inf)
+        self.nearest, self.variance = (np.arange(len(reach)), reach.argmin(axis=1)), variance
+        self.unshared = 1 - self.matern[self.nearest].mean() / variance
+        self.log_determinant = 2 * np.log(np.abs(diagonals)).sum() + NOISE_CHARGE * self.unshared**2
 
     def _whitened(self, columns: Array) -> Array:
         """Their cross-products are `columnsᵀ P columns`."""
@@ -130,15 +137,19 @@ class _MetricTrial:
         distances -= 2 * (placed * (weighted @ placed)) @ loadings
         straight = 2 * self.linear @ (loadings * (vector @ self.linear)[:, None])
         parts = [-5 / 3 * distances, straight, self.matern @ vector]
-        return np.column_stack(parts) * self.problem.spreads
+        return np.column_stack(parts)
 
     def _traces(self, inverse: Array) -> Array:
         """The trace of each of those derivatives times `P`."""
         placed, linear, slope = self.placed, self.linear, self.slope * inverse
         bent = row_products(placed.T, placed.T @ slope) - slope.sum(axis=0) @ placed**2
         by_feature = np.array([10 / 3 * bent, 2 * row_products(linear.T, linear.T @ inverse)])
-        traces = np.append(by_feature @ self.problem.loadings, np.vdot(inverse, self.matern))
-        return traces * self.problem.spreads
+        return np.append(by_feature @ self.problem.loadings, np.vdot(inverse, self.matern))
+
+    def _unshared_slopes(self) -> Array:
+        squares = (self.placed - self.placed[self.nearest[1]]) ** 2
+        bent = self.slope[self.nearest] @ squares @ self.problem.loadings
+        return np.append(5 / 3 * bent / self.variance / len(squares), np.zeros(len(bent) + 1))
 
     def jets(self) -> SimpleNamespace:
         """The gradients are exact, and the Hessians add up to the average information."""
@@ -147,8 +158,11 @@ class _MetricTrial:
         traces, moved = self._traces(root.T @ root - lost.T @ lost), list(map(self._moved, pulls))
         slopes = -pulls.ravel() @ np.vstack(moved)
         whitened = np.vstack(list(map(self._whitened, moved)))
+        unshared = self._unshared_slopes()
+        traces += 2 * NOISE_CHARGE * self.unshared * unshared
+        bends = 2 * NOISE_CHARGE * np.outer(unshared, unshared)
         return SimpleNamespace(
             penalised_rss=Jet(self.penalised_rss, slopes, whitened.T @ whitened),
-            log_determinant=Jet(self.log_determinant, traces, np.zeros((len(traces),) * 2)),
+            log_determinant=Jet(self.log_determinant, traces, bends),
             edf=self.edf,
         )
