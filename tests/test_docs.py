@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from semifunc.families import Family
+from semifunc.solver.criteria import Criterion
 from semifunc.terms.base import Term
 from semifunc.transforms.treatment import Transform
 
@@ -33,7 +34,7 @@ def agree(shown, printed):
 
 @pytest.mark.parametrize("page", refresh["PAGES"], ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
-    for base in Family, Term, Transform:  # a page defines one of each
+    for base in Criterion, Family, Term, Transform:  # a page defines one of each
         monkeypatch.setattr(base, "kinds", dict(base.kinds))
     text = page.read_text(encoding="utf-8")
     versions = text, refresh["run_page"](page, tmp_path)

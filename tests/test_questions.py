@@ -93,3 +93,12 @@ def test_nested_parametric_fits_give_the_f_test():
     close(ours[0].nested_test(ours[1])["pvalue"], theirs[0].compare_f_test(theirs[1])[1])
     with pytest.raises(SemifuncError, match="not nested"):
         ours[1].nested_test(ours[0])
+
+
+def test_a_line_is_not_called_bent_by_a_kernel_that_penalises_it():
+    data, kernel = sample(200).eval("y = y - signal + 3 * z"), "s(z, kernel='gaussian')"
+    alone, beside, line = (sflm(f"y ~ {terms}", data) for terms in (kernel, f"z + {kernel}", "z"))
+    assert alone.linearity_tests().empty
+    with pytest.raises(SemifuncError, match="Keep it in the larger fit"):
+        alone.nested_test(line)
+    assert beside.nested_test(line)["pvalue"] > 0.05

@@ -78,5 +78,5 @@ class Member:
         variance = self.leverage * fit.scale / self.spread(np.maximum(rows.working()[1], 1e-300))
         if fit.design.width < 0.9 * fit.rows:  # else every row has a column of its own
             variance += self.spread(rows.compute(unmodelled_variance)[:, 0])
-        slopes = self.spread(fit.family.link.slope(rows.predictor))
+        slopes = self.spread(fit.family.slope(rows.predictor))
         return variance * slopes**2 / (1 - self.leverage)

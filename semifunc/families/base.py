@@ -1,7 +1,8 @@
 """What the fit and the results ask of a response distribution.
 
 A new family gives its `name`, `log_likelihoods` and `derivatives`, and usually `valid`, `variance`
-and `quantile`. The rest has defaults, which follow from those.
+and `quantile`. The rest has defaults, which follow from those. With several `predictor_labels`, a
+predictor has a column for each, of which the first is by default that of the mean.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -39,6 +40,16 @@ class Response:
     """The sample's, without any sampling weights."""
     second: tuple[float, float] | None = None
     """The range of the second column, in a response such as `Surv(time, event)`."""
+
+
+class NullModel(NamedTuple):
+    """What a model keeps when its terms are taken away."""
+
+    offset: Any
+    weights: Array
+    has_constant: bool
+    fitted: Array
+    """The whole model's linear predictors."""
 
 
 @dataclass
@@ -70,6 +81,7 @@ class Family(ABC):
     title: ClassVar[str] = ""
     kinds: ClassVar[dict[str, type[Family]]] = {}
     default_link: ClassVar[str] = "Identity"
+    """As statsmodels names it, such as "Log" or "Logit"."""
     default_method: ClassVar[str] = "reml"
     response_role: ClassVar[str] = "number"
     wanted: ClassVar[str] = "numbers"
@@ -97,8 +109,6 @@ class Family(ABC):
     """Where reports name the linear predictor, and show the exponential of a coefficient."""
     diagnostics: ClassVar[str] = "mean"
     """Which panels suit it: "mean", "quantile", "classes" or "survival"."""
-    shape_sets_scale: ClassVar[bool] = False
-    """Whether a closer fit would make the noise seem smaller, as with an estimated scale."""
     smooths_robustly: ClassVar[bool] = True
     """Whether a `robustness` above zero should bear on the smoothing too."""
     tolerance: ClassVar[float] = 1e-7
@@ -114,11 +124,11 @@ class Family(ABC):
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
-            Family.kinds[cls.name] = cls
+            Family.kinds[cls.name.lower()] = cls
             cls.title = vars(cls).get("title", cls.name.title())
 
     def __post_init__(self) -> None:
-        self.link = self.link or Link(self.default_link)
+        self.link = Link.of(self.link or self.default_link)
 
     # What each family defines
 
@@ -134,12 +144,12 @@ class Family(ABC):
         return True
 
     def variance(self, predictor: Array) -> Array:
-        """Of a response, at a scale and a weight of one."""
+        """Of a response, at a scale and a weight of one. This suits exponential families."""
         information = self.derivatives(self.mean(predictor), predictor)[1]
-        return self.link.slope(predictor) ** 2 / information
+        return self.slope(predictor) ** 2 / information.reshape(len(predictor), -1)[:, 0]
 
     def quantile(self, level: float, mean: Array, variance: Array, weights: Array) -> Array:
-        """Of a new response. `variance` includes the uncertainty of the mean."""
+        """Of a new response, by default a normal one. `variance` includes that of the mean."""
         return mean + special.ndtri(level) * np.sqrt(variance)
 
     def starting_mean(self, response: Array) -> Array:
@@ -176,7 +186,7 @@ class Family(ABC):
                 f"family must be one of {', '.join(cls.kinds)}, or statsmodels' family of that "
                 f"kind, and not {type(family).__name__}."
             )
-        return ours(link=Link.of(family.link))
+        return ours(link=family.link)
 
     def with_scale(self, scale: float) -> Self:
         raise SemifuncError(f"The {self.title} family has no scale to fix. Leave scale= out.")
@@ -214,6 +224,11 @@ class Family(ABC):
         return self.is_rowwise and self.n_predictors == 1
 
     @property
+    def shape_sets_scale(self) -> bool:
+        """Whether a closer fit makes the noise seem smaller. Only weights' ratios then matter."""
+        return bool(self.shape_bounds)
+
+    @property
     def is_least_squares(self) -> bool:
         """Whether one expansion is exact, so that nothing needs reweighting."""
         return False
@@ -229,11 +244,12 @@ class Family(ABC):
         return block[RESPONSE], None if weights is None else weights / self.weight_unit
 
     def baseline(self) -> Array | float:
-        """A linear predictor that suits the average row."""
-        return self.link(np.float64(self.average))
+        """A value of each linear predictor that suits the average row."""
+        return np.append(self.link(np.float64(self.average)), np.zeros(self.n_predictors - 1))
 
     def start(self, response: Array) -> Array:
-        return self.link(self.starting_mean(response))
+        others = np.zeros((len(response), self.n_predictors)) + self.baseline()
+        return _with_first(others, self.link(self.starting_mean(response)))
 
     def losses(self, response: Array, predictor: Array) -> Array:
         return -2 * self.log_likelihoods(response, predictor)
@@ -269,7 +285,12 @@ class Family(ABC):
 
     @np.errstate(all="ignore")
     def log_information_slopes(self, response: Array, predictor: Array) -> Array | None:
-        """The derivatives of each row's log information: in its predictor, then in the shape."""
+        """The derivatives of each row's log information: in its predictor, then in the shape.
+
+        None leaves out the drift, which for several predictors costs more than the rest of a pass.
+        """
+        if self.n_predictors > 1:
+            return None
         nudged = [self.derivatives(response, predictor + _NUDGE)[1]] + [
             replace(self, shape=self.shape + step).derivatives(response, predictor)[1]
             for step in _NUDGE * np.eye(len(self.shape))
@@ -328,12 +349,16 @@ class Family(ABC):
         return name
 
     def mean(self, predictor: Array) -> Array:
-        return self.link.inverse(predictor)
+        return self.link.inverse(_first(predictor))
+
+    def slope(self, predictor: Array) -> Array:
+        """Of the mean in its own linear predictor."""
+        return self.link.slope(_first(predictor))
 
     @np.errstate(all="ignore")
     def deviances(self, response: Array, predictor: Array) -> Array:
         """Each row's loss beyond that of a perfect fit."""
-        perfect = np.clip(self.link(response), -1e300, 1e300)
+        perfect = _with_first(predictor, np.clip(self.link(response), -1e300, 1e300))
         return self.losses(response, predictor) - self.losses(response, perfect)
 
     def residuals(self, response: Array, predictor: Array) -> Array:
@@ -342,20 +367,26 @@ class Family(ABC):
     def pearson_squares(self, response: Array, predictor: Array) -> Array:
         return self.residuals(response, predictor) ** 2 / self.variance(predictor)
 
-    def null_deviance(self, response: Array, offset: Any, weights: Array, constant: bool) -> float:
-        """That of the best constant, beside the offset."""
-        predictor = np.zeros(len(response)) + offset + self.baseline() - np.mean(offset)
+    def null_deviance(self, response: Array, null: NullModel) -> float:
+        """That of the best constant beside the offset. Other linear predictors stay as fitted."""
+        level, weights = np.ravel(self.baseline())[0] - np.mean(null.offset), null.weights
+
+        def at(level: float) -> Array:
+            return _with_first(null.fitted, np.zeros(len(response)) + null.offset + level)
+
         for _ in range(100):
-            here = self.expand(response, predictor, weights)
-            step = here.scores.sum() / here.information.sum()
+            here = self.expand(response, at(level), weights)
+            step = (
+                _first(here.scores).sum() / here.information.reshape(len(weights), -1)[:, 0].sum()
+            )
             while abs(step) > 1e-12:
-                if self.losses(response, predictor + step) @ weights <= here.loss:
+                if self.losses(response, at(level + step)) @ weights <= here.loss:
                     break
                 step /= 2
-            predictor = predictor + step
-            if not abs(step) > 1e-9 * np.abs(predictor).max():
+            level += step
+            if not abs(step) > 1e-9 * np.abs(level + null.offset).max():
                 break
-        return float(self.deviances(response, predictor) @ weights)
+        return float(self.deviances(response, at(level)) @ weights)
 
     def interval(
         self, predictor: Array, error: Array, reach: Array, noise: float, weights: Array
@@ -363,7 +394,7 @@ class Family(ABC):
         """For a new response. `reach` is the two limits in standard deviations, were it normal."""
         if not self.models_mean:
             return np.full((len(predictor), 2), np.nan)
-        mean, error = self.mean(predictor), error * self.link.slope(predictor)
+        mean, error = self.mean(predictor), error * self.slope(predictor)
         weights = weights / self.weight_unit
         variance = noise * self.variance(predictor) / weights + error**2
         with np.errstate(all="ignore"):
@@ -375,6 +406,15 @@ class Family(ABC):
     ) -> tuple[float, float]:
         """The log likelihood, and what a degree of freedom counts for in AIC and BIC."""
         return float(self.log_likelihoods(response, predictor) @ weights), 1.0
+
+
+def _first(predictor: Array) -> Array:
+    return predictor[:, 0] if np.ndim(predictor) > 1 else predictor
+
+
+def _with_first(predictor: Array, first: Array) -> Array:
+    is_alone = predictor.ndim == 1 or predictor.shape[1] == 1
+    return first if is_alone else np.column_stack([first, predictor[:, 1:]])
 
 
 def _differences(extra_losses: Callable[[Array], Array], shape: Array) -> tuple[Array, Array]:

@@ -14,7 +14,6 @@ class Beta(Family):
     name = "beta"
     default_link = "Logit"
     wanted = 'strictly between 0 and 1 (for exact zeros or ones, use family="binomial")'
-    shape_sets_scale = True
     tolerance = 1e-5
     shape_bounds = {"phi": (-5.0, 25.0)}
 

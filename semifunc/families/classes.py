@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from semifunc.errors import SemifuncError
-from semifunc.families.base import Family, Response
+from semifunc.families.base import Family, NullModel, Response
 from semifunc.families.measures import class_measures
 from semifunc.state import Array, stored
 
@@ -69,7 +69,8 @@ class ClassFamily(Family):
     def pearson_squares(self, response: Array, predictor: Array) -> Array:
         return np.expm1(-self.log_likelihoods(response, predictor)) / (len(self.classes) - 1)
 
-    def null_deviance(self, response: Array, offset: Any, weights: Array, constant: bool) -> float:
+    def null_deviance(self, response: Array, null: NullModel) -> float:
+        offset, weights = null.offset, null.weights
         if np.ndim(offset) == 0:
             totals = np.bincount(response, weights)
             return float(-2 * np.log(totals / totals.sum())[response] @ weights)

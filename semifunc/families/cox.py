@@ -6,12 +6,12 @@ A response has the columns time, event, stratum and weight.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from semifunc.errors import SemifuncError
-from semifunc.families.base import Expansion, Family, Response
+from semifunc.families.base import Expansion, Family, NullModel, Response
 from semifunc.families.measures import concordance
 from semifunc.formula.reader import RESPONSE, SECOND_RESPONSE, STRATA, WEIGHTS, Block
 from semifunc.pieces import Banded, Piece, overlap, transpose_times
@@ -158,8 +158,8 @@ class Cox(Family):
         residuals, expected = self.derivatives(response, predictor)
         return -2 * (residuals + response[:, 1] * np.log(expected))
 
-    def null_deviance(self, response: Array, offset: Any, weights: Array, constant: bool) -> float:
-        return float(self.deviances(response, np.zeros(len(response)) + offset) @ weights)
+    def null_deviance(self, response: Array, null: NullModel) -> float:
+        return float(self.deviances(response, np.zeros(len(response)) + null.offset) @ null.weights)
 
     def measures(self, response: Array, mean: Array) -> dict[str, float]:
         times, events, strata, _ = response.T

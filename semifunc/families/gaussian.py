@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from semifunc.families.base import NullModel
 from semifunc.families.exponential import ExponentialFamily
 from semifunc.state import Array, stored
 
@@ -44,12 +43,13 @@ class Gaussian(ExponentialFamily):
         spread = np.sqrt(noise / weights + (error * self.link.slope(predictor)) ** 2)
         return self.mean(predictor)[:, None] + spread[:, None] * reach
 
-    def null_deviance(self, response: Array, offset: Any, weights: Array, constant: bool) -> float:
+    def null_deviance(self, response: Array, null: NullModel) -> float:
         """As in least squares, a model without a constant is measured against zero."""
         if not self.is_least_squares:
-            return super().null_deviance(response, offset, weights, constant)
-        rest = response - offset
-        return float((rest - constant * np.average(rest, 0, weights)) ** 2 @ weights)
+            return super().null_deviance(response, null)
+        rest = response - null.offset
+        rest -= null.has_constant * np.average(rest, 0, null.weights)
+        return float(rest**2 @ null.weights)
 
     def likelihood(
         self, response: Array, predictor: Array, weights: Array, scale: float, is_known: bool

@@ -38,7 +38,12 @@ class Link:
 
     @classmethod
     def of(cls, link: Any) -> Link:
-        """From one of statsmodels' links, or any object with the same methods."""
+        """From a name, one of statsmodels' links, or any object with the same methods."""
+        if isinstance(link, str):
+            check_choice("link", link, [*_COMMON, *_NAMED])
+            return cls(link)
+        if isinstance(link, Link):
+            return link
         kind = type(link)
         if not (callable(link) and hasattr(link, "inverse") and hasattr(link, "inverse_deriv")):
             raise SemifuncError(f"A link must be like statsmodels' own, and not a {kind.__name__}.")

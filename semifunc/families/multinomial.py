@@ -39,9 +39,3 @@ class Multinomial(ClassFamily):
         scores = np.eye(size)[response, 1:] - chances
         information = chances[:, :, None] * (np.eye(size - 1) * (1 + 1e-15) - chances[:, None])
         return self._shaped(scores), information[:, 0, 0] if size == 2 else information
-
-    def log_information_slopes(self, response: Array, predictor: Array) -> Array | None:
-        """With several predictors the drift costs more than the rest of a pass, and is left out."""
-        return (
-            super().log_information_slopes(response, predictor) if len(self.classes) == 2 else None
-        )

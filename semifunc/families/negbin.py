@@ -16,6 +16,7 @@ class NegativeBinomial(Family):
     title = "Negative binomial"
     default_link = "Log"
     wanted = "counts, none of them negative"
+    shape_sets_scale = False
     tolerance = 1e-5
     shape_bounds = {"theta": (-8.0, 10.0)}
 

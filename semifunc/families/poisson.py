@@ -27,7 +27,7 @@ def count_quantile(level: float, mean: Array, variance: Array) -> Array:
     return stats.nbinom.ppf(level, mean * success / (1 - success), success)
 
 
-@stored("poisson family")
+@stored("poisson family", "")
 @dataclass(eq=False, kw_only=True)
 class Poisson(CountingFamily):
     name = "poisson"

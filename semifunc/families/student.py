@@ -20,7 +20,6 @@ LEAST_DF = 2.05
 class StudentT(Family):
     name = "t"
     title = "Student's t"
-    shape_sets_scale = True
     tolerance = 1e-5
     shape_bounds = {"sigma": (-300.0, 300.0), "df": (np.log(LEAST_DF), 6.0)}
 

@@ -16,7 +16,6 @@ class Tweedie(Family):
     name = "tweedie"
     default_link = "Log"
     wanted = "zero or positive"
-    shape_sets_scale = True
     tolerance = 1e-5
     shape_bounds = {"phi": (-100.0, 100.0), "power": (-4.0, 4.0)}
 

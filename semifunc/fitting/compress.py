@@ -94,10 +94,10 @@ def compress(
 
 @dataclass
 class _BlockSums:
-    """From a block to its part of the sums. Cross-products are keyed by two linear predictors.
+    """From a block to its part of the sums.
 
-    Beside the design's columns they have: ones over the weights, which give plain column sums;
-    the shape parameters; the drift; and the response.
+    Cross-products are keyed by two linear predictors and a sign. Beside the design's columns they
+    have: ones over the weights, which give plain column sums; the shape; the drift; the response.
     """
 
     design: Design
@@ -118,7 +118,7 @@ class _BlockSums:
         extra[:, Y] = centred = response - self.design.offset(block) - self.baseline
         total = centred @ (centred if weights is None else centred * weights)
         products = CrossProducts.of([*pieces, extra], weights)
-        return Sums({(0, 0): products, "total": total, "loss": 0.0, "pearson": 0.0})
+        return Sums({(0, 0, 1): products, "total": total, "loss": 0.0, "pearson": 0.0})
 
     def _expanded(self, block: Block, pieces: list[Piece], extra: Array) -> Sums:
         design, family, count, size = self.design, self.family, block[COUNT], len(self.baseline)
@@ -147,14 +147,18 @@ class _BlockSums:
 
         sums["pearson"] = 0.0
         for first, second in combinations_with_replacement(range(size), 2):
-            # Between two predictors the information is negative, as classes compete.
-            working = np.maximum(np.abs(information[:, first, second]), 1e-300)
-            if first == second:
-                extra[:, 0], extra[:, Y] = 1 / working, weighted_response[:, first] / working
-                if expansion.shape_cross is not None:
-                    extra[:, 1 : 1 + design.n_shape] = expansion.shape_cross / working[:, None]
-                sums["pearson"] += scores[:, first] @ (scores[:, first] / working)
-            sums[first, second] = CrossProducts.of([*pieces, extra], working)
+            working = information[:, first, second]
+            if first != second:  # weights must be positive, so each sign is summed apart
+                for sign in (sign for sign in (1, -1) if (sign * working > 0).any()):
+                    own = np.maximum(sign * working, 0)
+                    sums[first, second, sign] = CrossProducts.of([*pieces, extra], own)
+                continue
+            working = np.maximum(working, 1e-300)
+            extra[:, 0], extra[:, Y] = 1 / working, weighted_response[:, first] / working
+            if expansion.shape_cross is not None:
+                extra[:, 1 : 1 + design.n_shape] = expansion.shape_cross / working[:, None]
+            sums["pearson"] += scores[:, first] @ (scores[:, first] / working)
+            sums[first, first, 1] = CrossProducts.of([*pieces, extra], working)
         if expansion.coupling is not None:
             coupled = expansion.coupling([*pieces, centred])
             sums["coupled"] = design.project(pieces, design.project(pieces, coupled).T)
@@ -174,11 +178,11 @@ def _place_products(compressed: CompressedRows, design: Design, sums: Sums) -> N
     """Each linear predictor has a run of `stride` columns, and the other columns follow them."""
     gram, stride = compressed.gram, design.stride
     others = slice(design.shape_columns.start, None)
-    for first, second in combinations_with_replacement(range(len(design.predictors)), 2):
-        whole, weights, levels = design.gram(sums[first, second])
+    for first, second, sign in (key for key in sums if isinstance(key, tuple)):
+        whole, weights, levels = design.gram(sums[first, second, sign])
         own, other = (slice(k * stride, (k + 1) * stride) for k in (first, second))
         if first != second:
-            gram[own, other] = gram[other, own] = -whole[:stride, :stride]
+            gram[own, other] = gram[other, own] = gram[own, other] + sign * whole[:stride, :stride]
             continue
         gram[own, own], compressed.column_sums[own] = (
             whole[:stride, :stride],

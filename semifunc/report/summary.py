@@ -127,7 +127,8 @@ def summarise(results: Numbers, alpha: float) -> Summary:
 
 
 def _header(results: Numbers) -> Table:
-    method = Criterion.kinds[results.method]().title(results.scale_is_known)
+    kind = Criterion.kinds.get(results.method)  # a file may come without its own criterion
+    method = kind().title(results.scale_is_known) if kind else results.method.upper()
     response = results.family.describe_response(results.response_name, results.response_levels)
     is_gaussian = results.family.measures_spread
     left = {

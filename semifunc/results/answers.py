@@ -41,7 +41,7 @@ class Answers(ByRow):
         return hypotheses.wald_test_terms(self)
 
     def linearity_tests(self) -> pd.DataFrame:
-        """For each smooth term: is more than its null space needed, which is usually a line?"""
+        """For each term that leaves something unpenalised, usually a line: is more needed?"""
         if self._source.linearity is None:
             raise SemifuncError("This file is from before linearity_tests(). Fit the model again.")
         columns = ["statistic", "df", "pvalue"]

@@ -55,7 +55,8 @@ class ByRow(Numbers):
         `weights` are those of the new observations: a number, a column name or an array.
         `random` is as in `predict`.
         """
-        fit, compute, width = self._model(random), prediction.predictor_and_errors, 3
+        fit, compute = self._model(random), prediction.predictor_and_errors
+        width = 2 + self.family.n_predictors
         kind: type[Prediction | ClassPrediction] = Prediction
         if outputs := self.family.outputs:
             kind, compute, width = ClassPrediction, prediction.chances_and_errors, 2 * len(outputs)

@@ -81,14 +81,17 @@ def nested_test(larger: Any, smaller: Any) -> pd.Series:
     linear = [label for label in shared if label not in own]
     smoothed = {}
     for label in added:
-        info = larger.term_info(label)
-        if info.kind == "smooth" and set(info.arguments) <= set(linear):
+        term = larger._fit.design.effects[larger._fit.effect_number(label)].term
+        info = term.info()
+        spares_lines = info.kind == "smooth" and term.n_free - term.n_steps >= len(info.arguments)
+        if spares_lines and set(info.arguments) <= set(linear):
             smoothed[label] = info.arguments
     left = set(linear).difference(*smoothed.values())
     if left := left | set(smaller.edf.index.difference(larger.edf.index)):
         raise SemifuncError(
-            f"The fits are not nested: only the restricted one has {min(left)}. To test whether it "
-            "differs between two groups, keep it, and add it again with by= a column of 0 and 1."
+            f"The fits are not nested: only the restricted one has {min(left)}. Keep it in the "
+            "larger fit too. To test whether it differs between two groups, add it there again "
+            "with by= a column of 0 and 1."
         )
     parts = {}
     for label in added:

@@ -166,11 +166,11 @@ def unmodelled_variance(fit: FittedModel, block: Block, predictor: int = 0) -> A
 
 
 def predictor_and_errors(fit: FittedModel, block: Block) -> Array:
-    """The linear predictor, its error, and that with what random terms add to a new response."""
+    """The linear predictors, the first one's error, and that with what random terms add to it."""
     design, pieces = fit.design, fit.design.pieces(block)
     raws, modelled = dict(zip(design.ordered[0], pieces[1:])), fit.row_variance(pieces)
     variances, noise = modelled.copy(), np.zeros(block[COUNT])
-    for effect, found in zip(design.effects, fit.estimates):
+    for effect, found in zip(design.effects[: len(raws)], fit.estimates):
         unit = max(found.prior_variance, 1e-100)
         variances += (
             effect.omitted(block, 1e-4 * modelled / unit, raws[effect]) * found.prior_variance
@@ -223,9 +223,11 @@ class Prediction:
 
     def __init__(self, fit: FittedModel, values: Array, index: pd.Index, weights: Array) -> None:
         self._fit, self._index, self._weights = fit, index, weights
-        self._predictor, self._error, self._whole_error = values.T
+        self._error, self._whole_error = values.T[-2:]
+        self._predictor = values[:, 0] if values.shape[1] == 3 else values[:, :-2]
+        self._first = values[:, :1]
         self.predicted_mean = fit.family.mean(self._predictor)
-        self.se_mean = self._error * np.abs(fit.family.link.slope(self._predictor))
+        self.se_mean = self._error * np.abs(fit.family.slope(self._predictor))
 
     def __repr__(self) -> str:
         return f"<Prediction for {len(self._index)} rows: see summary_frame()>"
@@ -234,7 +236,7 @@ class Prediction:
         """Lower and upper limits for the mean, or with `obs` for a new observation."""
         family, reach = self._fit.family, self._fit.critical_value(alpha) * np.array([-1, 1])
         if not obs:
-            return np.sort(family.mean(self._predictor[:, None] + self._error[:, None] * reach))
+            return np.sort(family.link.inverse(self._first + self._error[:, None] * reach))
         noise = self._fit.uncertainty.noise
         return family.interval(self._predictor, self._whole_error, reach, noise, self._weights)
 

@@ -138,7 +138,7 @@ def posterior_draws(fit: FittedModel, new: Any, size: int, seed: Any) -> pd.Data
     draws = values[:, :, :1] + values[:, :, 2:] @ shared
     draws += values[:, :, 1:2] * random.standard_normal(draws.shape) * stretch
     if outputs is None:
-        return pd.DataFrame(fit.family.mean(draws[:, 0]), frame.index)
+        return pd.DataFrame(fit.family.link.inverse(draws[:, 0]), frame.index)
     shapes = fit.family.shape + (root[fit.design.shape_columns] @ shared).T
     chances = [
         fit.family.with_shape(np.sort(shape)).mean(draws[:, 0, n] if count == 1 else draws[:, :, n])

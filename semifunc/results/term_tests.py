@@ -84,7 +84,7 @@ def linearity_tests(fit: FittedModel, estimate: Estimate) -> Array:
     rows, sandwich = np.full((len(estimate.design.effects), 3), np.nan), fit.uncertainty.sandwich
     for number, effect in enumerate(estimate.design.effects):
         term, part = effect.term, effect.penalised
-        if term.is_random or not term.size or part.start >= estimate.design.dense_width:
+        if not (term.size and term.has_null_space):
             continue
         own, explained, scores = _beside_others(estimate, part)
         information, solution = own - explained @ explained.T, estimate.solution

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import special
 
 from semifunc.errors import SemifuncError, checks_keywords
+from semifunc.families.base import NullModel
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.passes import LinearPredictor, RowVariance, Sums
 from semifunc.formula.reader import COUNT, RESPONSE, SAMPLING, WEIGHTS, Block, Rows
@@ -195,9 +196,9 @@ class TrainingRows:
 
     @cached_property
     def null_deviance(self) -> float:
-        design, response = self.fit.design, self.response
-        offset, constant = design.offset(self._scalars), design.constant is not None
-        return self.fit.family.null_deviance(response, offset, self.weights, constant)
+        offset, constant = self.fit.design.offset(self._scalars), self.fit.design.constant
+        null = NullModel(offset, self.weights, constant is not None, self.predictor)
+        return self.fit.family.null_deviance(self.response, null)
 
     @cached_property
     def _likelihood(self) -> tuple[float, float]:

@@ -48,7 +48,8 @@ class Criterion(ABC):
     gamma: float = 1.0
 
     def __init_subclass__(cls) -> None:
-        Criterion.kinds[cls.name] = cls
+        if "name" in vars(cls):
+            Criterion.kinds[cls.name.lower()] = cls
 
     @abstractmethod
     def score(self, fit: Quantities, data: Constants) -> Any:
@@ -66,8 +67,8 @@ class GCV(Criterion):
     def score(self, fit: Quantities, data: Constants) -> Any:
         room = data.count - min(self.gamma, data.count / (data.n_free + 1)) * fit.edf
         if data.scale is None:
-            return data.count * (log(fit.rss) - 2 * log(room)) + _barrier(room)
-        return fit.rss * (1 / data.scale) + 2 * self.gamma * fit.edf + _barrier(room)
+            return data.count * (log(fit.rss) - 2 * log(room)) + barrier(room)
+        return fit.rss / data.scale + 2 * self.gamma * fit.edf + barrier(room)
 
     def title(self, scale_is_known: bool) -> str:
         return "UBRE" if scale_is_known else "GCV"
@@ -83,14 +84,14 @@ class REML(Criterion):
         if data.scale is None:
             misfit = (data.count - data.n_free) * log(fit.penalised_rss)
         else:
-            misfit = fit.penalised_rss * (1 / data.scale)
+            misfit = fit.penalised_rss / data.scale
         if data.count > data.n_free + data.n_penalised + 100:  # no barrier is near, and edf is dear
             return misfit + fit.log_determinant
-        return misfit + fit.log_determinant + _barrier(data.count - fit.edf)
+        return misfit + fit.log_determinant + barrier(data.count - fit.edf)
 
 
-def _barrier(room: Any) -> Any:
-    """Keeps a fraction of a degree of freedom for the scale, and is otherwise nil."""
+def barrier(room: Any) -> Any:
+    """Keeps the degrees of freedom that are left above zero, and is otherwise nil."""
     return room**-2.001  # a fractional power, which is NaN if there is no room
 
 
@@ -121,11 +122,24 @@ class Jet:
         hessian = self.hessian + other.hessian
         return Jet(self.value + other.value, self.gradient + other.gradient, hessian)
 
-    def __mul__(self, factor: float) -> Jet:
-        return Jet(factor * self.value, factor * self.gradient, factor * self.hessian)
+    def __mul__(self, other: Any) -> Jet:
+        if not isinstance(other, Jet):
+            return Jet(other * self.value, other * self.gradient, other * self.hessian)
+        both = self * other.value + (other - other.value) * self.value
+        mixed = np.outer(self.gradient, other.gradient)
+        return Jet(both.value, both.gradient, both.hessian + mixed + mixed.T)
+
+    def __truediv__(self, other: Any) -> Jet:
+        return self * other**-1.0
+
+    def __rtruediv__(self, other: float) -> Jet:
+        return self**-1.0 * other
+
+    def __neg__(self) -> Jet:
+        return self * -1.0
 
     def __sub__(self, other: Any) -> Jet:
-        return self + other * -1.0
+        return self + -other
 
     def __rsub__(self, other: float) -> Jet:
         return Jet(other - self.value, -self.gradient, -self.hessian)

@@ -80,7 +80,7 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
             return {tag: encode(simplify(value), arrays)}
     raise SemifuncError(
         f"The model uses a {type(value).__name__}, which a model file cannot hold. Use numbers or "
-        "text in its place, or keep the results with pickle."
+        "text in its place, mark a class of your own with @stored, or keep the results with pickle."
     )
 
 

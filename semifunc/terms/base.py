@@ -221,7 +221,8 @@ class Term(ABC):
 
     @classmethod
     @abstractmethod
-    def learn(cls, spec: TermSpec, training: Training) -> Term: ...
+    def learn(cls, spec: TermSpec, training: Training) -> Term:
+        """From the options in `spec`, and the sample's values of `spec.inputs` in `training`."""
 
     @property
     def n_free(self) -> int:
@@ -230,6 +231,11 @@ class Term(ABC):
     @property
     @abstractmethod
     def size(self) -> int: ...
+
+    @property
+    def has_null_space(self) -> bool:
+        """Whether its penalty spares any function, even one that the intercept carries."""
+        return self.n_free > 0
 
     @property
     def has_many_levels(self) -> bool:
@@ -241,7 +247,8 @@ class Term(ABC):
         """Columns that are cheap to make. The term's own are `raw @ T`, by default the same."""
 
     @abstractmethod
-    def component(self, at: Any, deriv: int) -> Component: ...
+    def component(self, at: Any, deriv: int) -> Component:
+        """Its function or a derivative at the caller's `at`, or with None over its whole range."""
 
     @abstractmethod
     def info(self) -> TermInfo: ...

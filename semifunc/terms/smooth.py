@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -58,8 +59,8 @@ class SmoothTerm(Term):
     ranges: Array
     points: Array
     middle: Array | None = None
-    period: float | None
-    rank: int
+    period: float | None = None
+    rank: int = 0
     zones: list[str | None]
     has_intercept: bool
     """Whether parametric columns carry the constant, which the term then leaves out."""
@@ -144,8 +145,12 @@ class SmoothTerm(Term):
         return getattr(self.basis, "inner", self.basis)
 
     @property
+    def has_null_space(self) -> bool:
+        return self._inner.n_free > 0
+
+    @cached_property
     def _skipped(self) -> int:
-        return int(self.has_intercept and self._inner.n_free > 0)
+        return int(self.has_intercept and self.has_null_space)
 
     @property
     def n_free(self) -> int:

@@ -79,7 +79,7 @@ class TensorTerm(SmoothTerm):
         values = np.vstack([scalars.narrowed, scalars.ranges.T]).T
         periods = for_margins(spec, "period", None, count)
         basis = TensorBasis([Margin.on(*each) for each in zip(values, cls._sizes(spec), periods)])
-        return basis, {"description": basis.description, "period": None, "rank": 0}
+        return basis, {"description": basis.description}
 
     @staticmethod
     def _sizes(spec: TermSpec) -> list[int]:

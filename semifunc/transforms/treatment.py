@@ -7,7 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from semifunc.data.grid import Grid
+from semifunc.errors import SemifuncError
 from semifunc.state import Array, stored
 from semifunc.transforms.components import Novelty
 from semifunc.transforms.gaps import GapRule
@@ -60,13 +63,15 @@ class Treatment:
         for learn in steps:
             learned.append(learn(curves))
             curves = learned[-1].apply(curves)
+            if curves.shape != values.shape or not np.isfinite(curves.sum()):
+                name = type(learned[-1]).__name__
+                raise SemifuncError(f"The transform {name} must give a finite value at each point.")
         curves = gaps.finish(curves, values, incomplete)
         return cls(gaps, learned, Novelty(sample=curves)), curves
 
     def apply(self, values: Array, incomplete: Array) -> Array:
-        return self.gaps.finish(
-            self.transform(self.gaps.close(values, incomplete)), values, incomplete
-        )
+        closed = self.gaps.close(values, incomplete)
+        return self.gaps.finish(self.transform(closed), values, incomplete)
 
     def transform(self, curves: Array) -> Array:
         for step in self.steps:
