@@ -24,6 +24,8 @@ from semifunc.state import Array
 MOST_PASSES = 80
 SEARCHING_PASSES = 30
 """After these the penalties stay, in case they are what keeps the fit from settling."""
+SEARCHED_TOLERANCE = 1e-5
+"""Penalties are found only so closely, and a fit that depends on them need not settle further."""
 SHAPE_PASSES = 3
 MANY_EDF = 0.05
 """From this share of the rows on, a smooth fit with a large scale may hide a better one."""
@@ -145,7 +147,10 @@ def _has_settled(estimate: Estimate, before: Array) -> bool:
     noise = problem.scale or estimate.compressed.pearson / problem.count
     # A separated coefficient keeps moving although the fit no longer does.
     creep = np.abs(change[problem.free]).max(initial=0) / max(1, np.abs(before).max())
-    return bool(squares < estimate.model.family.tolerance * noise and creep < 0.01)
+    tolerance = estimate.model.family.tolerance
+    if estimate.smoothing.searched.any():
+        tolerance = max(tolerance, SEARCHED_TOLERANCE)
+    return bool(squares < tolerance * noise and creep < 0.01)
 
 
 def _runs_away(estimate: Estimate, least_information: float) -> bool:

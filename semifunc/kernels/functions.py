@@ -12,6 +12,8 @@ from semifunc.errors import SemifuncError
 from semifunc.linalg import row_squares, squared_distances
 from semifunc.state import Array, Function, stored
 
+CACHED_VALUES = 80_000
+
 
 class Kernel(ABC):
     linear_is_free: ClassVar[bool] = False
@@ -20,7 +22,12 @@ class Kernel(ABC):
     def __call__(self, left: Array, right: Array) -> Array: ...
 
     def times(self, left: Array, right: Array, coefficients: Array) -> Array:
-        return self(left, right) @ coefficients
+        """The Gram matrix times `coefficients`, a few rows at a time, so that it stays in cache."""
+        step = max(CACHED_VALUES // max(len(right), 1), 4 * left.shape[1], *coefficients.shape[1:])
+        product = np.empty((len(left), *coefficients.shape[1:]))
+        for rows in (slice(start, start + step) for start in range(0, len(left), step)):
+            np.matmul(self(left[rows], right), coefficients, out=product[rows])
+        return product
 
     def diagonal(self, points: Array) -> Array:
         parts = np.array_split(points, len(points) // 64 + 1)

@@ -102,7 +102,7 @@ class LandmarkBasis(Basis):
             ahead, behind = (self.raw(points + sign * step, deriv - 1) for sign in (1, -1))
             return (ahead - behind) / (2 * step)
         placed = self.coordinates(points)
-        whitened = self.kernel(placed, self.landmarks) @ self.whitening
+        whitened = self.kernel.times(placed, self.landmarks, self.whitening)
         return np.hstack([_linear(placed, self.landmarks), whitened]) if self.n_free else whitened
 
     def values(self, points: Array, coefficients: Array, deriv: int = 0) -> Array:
