@@ -75,6 +75,14 @@ def test_cox_finds_hazards_that_cross():
     assert sflm("Surv(time, event) ~ arm", data).proportional_hazards_test().pvalue["arm"] < 1e-6
 
 
+def test_cox_counts_the_events_of_all_complete_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"time": rng.exponential(size=3000), "v": rng.normal(size=3000)})
+    data["event"], data.loc[:299, "v"] = np.arange(3000) % 3 == 0, np.nan
+    sflm("Surv(time, event) ~ v", data).save(tmp_path / "model")
+    assert "900 events" in str(semifunc.load(tmp_path / "model").summary())
+
+
 def test_cox_leverages_and_survival_are_in_range():
     results = fit("cox")
     assert results.get_influence().hat_matrix_diag.max() < 1

@@ -40,6 +40,7 @@ class Response:
     """The sample's, without any sampling weights."""
     second: tuple[float, float] | None = None
     """The range of the second column, in a response such as `Surv(time, event)`."""
+    second_total: float = 0.0
 
 
 class NullModel(NamedTuple):

@@ -5,8 +5,8 @@ A response has the columns time, event, stratum and weight.
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -81,7 +81,8 @@ class RiskSets:
         return columns - usual, lacking
 
 
-@stored("cox family")
+@stored("cox family", "events")
+@dataclass(eq=False, kw_only=True)
 class Cox(Family):
     name = "cox"
     default_link = "Log"
@@ -92,6 +93,11 @@ class Cox(Family):
     models_mean = False
     is_rowwise = False
     has_intercept = False
+
+    events: int = 0
+
+    def describe_response(self, name: str, levels: list[Any]) -> str:
+        return f"{name}, {self.events} events" if self.events > 1 else name
 
     @property
     def description(self) -> str:
@@ -119,7 +125,7 @@ class Cox(Family):
             raise SemifuncError(
                 f"Times must not be negative, but {response.name} starts at {response.low:g}."
             )
-        return replace(self, average=1.0)
+        return replace(self, average=1.0, events=round(response.second_total))
 
     def start(self, response: Array) -> Array:
         return np.zeros(len(response))

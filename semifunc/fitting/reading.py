@@ -90,9 +90,10 @@ def _response(training: Training) -> Response:
     top, block = len(variable.levels) - 1, training.block
     low, high, mean = (moments.low, moments.high, moments.mean) if moments else (0, top, top / 2)
     weights = block[WEIGHTS] / block.get(SAMPLING, 1.0) if WEIGHTS in block else None
-    other = training.survey.moments.get(SECOND_RESPONSE)
-    second = (other.low, other.high) if other else None
-    return Response(variable.name, variable.levels, low, high, mean, block, weights, second)
+    response = Response(variable.name, variable.levels, low, high, mean, block, weights)
+    if other := training.survey.moments.get(SECOND_RESPONSE):
+        response.second, response.second_total = (other.low, other.high), other.mean * other.count
+    return response
 
 
 def _groups(
