@@ -111,12 +111,17 @@ def _compare(named: dict[str, str], study: _Study, cv: Any) -> pd.DataFrame:
     folds, rows = study.folds(cv, observed, next(iter(named.values()))), []
     with progress.task("Comparing", "fold", len(named) * len(folds)):
         for text in named.values():
-            whole, found = study.fit(text, complete), study.run(text, folds, observed)
+            whole, found = study.fit(text, complete), study.run(text, folds, observed, _means)
             row = {"nobs": whole.nobs, "edf": whole.edf_total, "gcv": whole.gcv, "aic": whole.aic}
             for name in ["rmse"] if "rpd" in found.metrics else found.metrics.index:
                 row[name], row[f"{name}_se"] = found.metrics[name], found.fold_metrics[name].sem()
             rows.append(row)
     return pd.DataFrame(rows, pd.Index(list(named), name="formula"))
+
+
+def _means(results: Any, new: pd.DataFrame) -> tuple[Array, None]:
+    """Without intervals, which a comparison does not show."""
+    return results.predict(new).to_numpy(), None
 
 
 class _Study:
@@ -205,14 +210,16 @@ class _Study:
             raise SemifuncError("cv holds out no complete row.")
         return [(train, test) for train, test in folds if len(test)]
 
-    def run(self, formula: str, folds: Folds, observed: Array) -> Validation:
+    def run(
+        self, formula: str, folds: Folds, observed: Array, predicted: Any = held_out.predicted
+    ) -> Validation:
         family, response, levels = self.read[formula]
 
         def predict(number: int) -> tuple[Array, Array, Array | None]:
             train, test = folds[number]
             try:
                 results = self.fit(formula, train)
-                mean, limits = held_out.predicted(results, self.table.rows(test))
+                mean, limits = predicted(results, self.table.rows(test))
             except SemifuncError as error:
                 raise SemifuncError(f"In fold {number + 1}: {error}") from None
             if family.outputs:  # a fold may lack a class
