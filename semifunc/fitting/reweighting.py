@@ -26,6 +26,10 @@ SEARCHING_PASSES = 30
 """After these the penalties stay, in case they are what keeps the fit from settling."""
 SEARCHED_TOLERANCE = 1e-5
 """Penalties are found only so closely, and a fit that depends on them need not settle further."""
+LONGEST_LEAP = 0.5
+"""In standard errors, for a step beyond what the expansion proposes."""
+MOST_TRIES, RIVAL_TRIES = 20, 4
+"""At one step, ever shorter. A distant minimum that needs many was an artefact of the expansion."""
 SHAPE_PASSES = 3
 MANY_EDF = 0.05
 """From this share of the rows on, a smooth fit with a large scale may hide a better one."""
@@ -69,14 +73,18 @@ def _reweight(model: ModelState, start: Estimate | None) -> Estimate:
     if rival is None:
         return near
     try:
-        rival = _settle(rival, near.coefficients, least_information, held)
+        rival = _settle(rival, near.coefficients, least_information, held, RIVAL_TRIES)
     except _Separated:
         return near
     return rival if rival.converged and _score(rival, near) < _score(near, near) else near
 
 
 def _settle(
-    estimate: Estimate, before: Array | None, least_information: float, held: int = 0
+    estimate: Estimate,
+    before: Array | None,
+    least_information: float,
+    held: int = 0,
+    tries: int = MOST_TRIES,
 ) -> Estimate:
     """Alternate passes and solutions. `before` are the coefficients of the last pass, if any.
 
@@ -84,15 +92,15 @@ def _settle(
     information falls below `least_information`, the data are separated.
     """
     model, family, shape = estimate.model, estimate.model.family, estimate.design.shape_columns
-    moved = np.zeros(estimate.design.n_shape)
+    last_move = None
     for number in range(MOST_PASSES):
-        target = estimate.coefficients.copy()
-        if before is not None and family.shape_bounds:
-            # The shape's steps ignore how the fit follows it, so one that turns back went too far.
-            last, moved = moved, target[shape] - before[shape]
-            target[shape] -= moved / 2 * (last * moved < 0).any()
+        target, stride = estimate.coefficients.copy(), 1.0
+        if before is not None:
+            move = target - before
+            stride = 1.0 if last_move is None else _stride(estimate, move, last_move)
+            target, last_move = before + stride * move, move if stride == 1 else None
         target[shape] = family.with_shape(target[shape]).shape
-        if (stepped := _step(estimate, before, target)) is None:
+        if (stepped := _step(estimate, before, target, tries, stride > 1)) is None:
             break
         (compressed, before), was_start = stepped, estimate.compressed.is_start
         search: Search = "near" if held <= number < SEARCHING_PASSES else "none"
@@ -108,8 +116,23 @@ def _settle(
     return replace(estimate, coefficients=before, converged=False)
 
 
+def _stride(estimate: Estimate, move: Array, last: Array) -> float:
+    """Moves that swing or creep are a geometric series, and this many of them are its sum (Aitken).
+
+    They do so where the expansion misjudges the curvature: it takes the information as expected, and
+    ignores how the shape, the penalties and the drift follow the fit.
+    """
+    (own, shared), (_, earlier) = _products(estimate, np.array([move, last]))
+    ratio = shared / earlier if min(own, earlier) > 0 else 0.0
+    if ratio < -0.2:
+        return 1 / (1 - max(ratio, -2))
+    if ratio < 0.2 or shared**2 < 0.8 * own * earlier:
+        return 1.0
+    return max(min(1 / (1 - min(ratio, 0.95)), LONGEST_LEAP / own**0.5), 1.0)
+
+
 def _step(
-    estimate: Estimate, before: Array | None, target: Array
+    estimate: Estimate, before: Array | None, target: Array, tries: int, is_leap: bool
 ) -> tuple[CompressedRows, Array] | None:
     """A pass and its coefficients: `target`, or nearer to `before` if that is worse than it."""
     model, last = estimate.model, estimate.compressed
@@ -122,8 +145,9 @@ def _step(
     anchor, limit = last.origin, np.inf
     if before is not None:
         rounding = 1e-7 * (abs(last.loss) + model.rows.count * (estimate.problem.scale or 0))
-        anchor, limit = before, penalised(last.loss, before) + rounding
-    for attempt in range(20):
+        slack = 2 * LONGEST_LEAP**2 * _noise(estimate) * is_leap  # the expansion expects a rise
+        anchor, limit = before, penalised(last.loss, before) + rounding + slack
+    for attempt in range(tries):
         compressed = compress(model, LinearPredictor(estimate.design, target), drift)
         if compressed is not None and penalised(compressed.loss, target) < limit:
             return compressed, target
@@ -139,18 +163,26 @@ def _drift(estimate: Estimate) -> Drift | None:
     return Drift(estimate.leverage_form(), estimate.edf, share) if share else None
 
 
+def _noise(estimate: Estimate) -> float:
+    return estimate.problem.scale or estimate.compressed.pearson / estimate.problem.count + 1e-300
+
+
+def _products(estimate: Estimate, moves: Array) -> Array:
+    """Of moves of the coefficients, as rows, in units of their standard errors."""
+    dense, of_levels = np.hsplit(moves, [estimate.design.dense_width])
+    products = dense @ estimate.problem.gram[X, X] @ dense.T
+    if (weights := estimate.compressed.level_weights) is not None:
+        products += (of_levels * weights) @ of_levels.T / len(weights)
+    return products / _noise(estimate)
+
+
 def _has_settled(estimate: Estimate, before: Array) -> bool:
-    problem, levels = estimate.problem, estimate.compressed.level_weights
-    change, of_levels = np.split(estimate.coefficients - before, [estimate.design.dense_width])
-    squares = change @ problem.gram[X, X] @ change
-    squares += 0.0 if levels is None else np.mean(levels * of_levels**2)
-    noise = problem.scale or estimate.compressed.pearson / problem.count
-    # A separated coefficient keeps moving although the fit no longer does.
-    creep = np.abs(change[problem.free]).max(initial=0) / max(1, np.abs(before).max())
-    tolerance = estimate.model.family.tolerance
+    move, tolerance = estimate.coefficients - before, estimate.model.family.tolerance
     if estimate.smoothing.searched.any():
         tolerance = max(tolerance, SEARCHED_TOLERANCE)
-    return bool(squares < tolerance * noise and creep < 0.01)
+    # A separated coefficient keeps moving although the fit no longer does.
+    creep = np.abs(move[estimate.problem.free]).max(initial=0) / max(1, np.abs(before).max())
+    return bool(abs(_products(estimate, move[None])[0, 0]) < tolerance and creep < 0.01)
 
 
 def _runs_away(estimate: Estimate, least_information: float) -> bool:
