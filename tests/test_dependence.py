@@ -191,3 +191,35 @@ def test_an_average_keeps_errors_independent_and_says_so():
     close(
         results.members["y ~ s(day)"].fittedvalues, sflm("y ~ s(day)", data, groups=False).predict()
     )
+
+
+def few_clusters(seed):
+    """Twelve of them, with a wave in `w`, which is constant within each, and one in `z`."""
+    rng, cluster = np.random.default_rng(seed), np.arange(480) // 40
+    data = sample(480, seed).assign(cluster=cluster, w=cluster / 11)
+    data["wave"] = 3 * np.sin(2 * np.pi * data.w)
+    noise = rng.normal(0, 0.3, 480) + rng.normal(0, 0.7, 12)[cluster]
+    return data.assign(y=data.wave + np.sin(15 * data.z) + noise)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "reml"}, {"select": True}])
+@pytest.mark.parametrize("seed", range(3))
+def test_terms_within_clusters_leave_room_for_one_between_them(seed, options):
+    data = few_clusters(seed)
+    results = sflm("y ~ s(z) + s(w)", data, groups="cluster", **options)
+    assert results.converged and results.edf["s(z)"] > 8
+    assert np.std(results.predict_terms()["s(w)"] - data.wave) < 0.8  # a line has 1.6
+
+
+@pytest.mark.parametrize("term", ["bs(z, 4)", "cr(z, 4, constraints='center')"])
+def test_a_matrix_of_columns_survives_a_second_survey(term):
+    """Sampling weights and far values each call for one."""
+    data, curves = sample(), matrix(sample())
+    results = sflm(f"y ~ {term}", data, sampling_weights="weight")
+    close(results.fittedvalues, smf.wls(f"y ~ {term}", data, weights=data.weight).fit().predict())
+    fits = []
+    for value in (np.nan, 9999999):
+        curves[3, 5] = value
+        with quietly():
+            fits.append(sflm(f"y ~ f(x) + {term}", with_curves(data, curves)).fittedvalues)
+    close(*fits)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Literal
 
@@ -233,12 +233,32 @@ def choose_smoothing(
 
     converged = True
     for (criterion, design_effect), settled in _rounds(model, problem, searched).items():
-        objective = Objective(problem.discounted(design_effect), criterion, lower, upper)
-        point = optimise(objective, position, scan=search == "wide")
+        judged = at_design_effect(model, problem, design_effect, position, lower < upper)
+        point = optimise(Objective(judged, criterion, lower, upper), position, search == "wide")
         position, converged = point.position, converged and point.converged
         for parameters in settled:
             lower[parameters] = upper[parameters] = position[parameters]
     return SmoothingChoice(position.copy(), searched, point.value, converged)
+
+
+def at_design_effect(
+    model: ModelState, problem: Problem, factor: float, position: Array, moving: Array | None = None
+) -> Problem:
+    """The problem on which to judge the `moving` parameters, by a `factor`-th of the rows.
+
+    Terms with a smaller design effect draw on more rows than that, so their edf counts for less.
+    Nor may the terms that stay as they are use up all of those rows.
+    """
+    discounted, blocks = problem.discounted(factor), problem.penalties.blocks
+    held = [b for b in blocks if moving is None or not moving[b.parameters].any()]
+    if factor == 1 or not (held := [block for block in held if not block.penalty.is_error]):
+        return discounted
+    edf, spared = problem.solve(position).edf, 0.0
+    for effect in {id(block.owner): block.owner for block in held}.values():
+        share = min(model.design_effect(effect.term.label) / factor, 1)
+        spared += (1 - share) * edf[effect.columns].sum()
+    used = len(problem.free) + sum(edf[block.columns].sum() for block in held)
+    return replace(discounted, spared=max(spared, used + 2 - discounted.count))
 
 
 def _given(model: ModelState, problem: Problem, highest: Array) -> Array:

@@ -26,6 +26,8 @@ SEARCHING_PASSES = 30
 """After these the penalties stay, in case they are what keeps the fit from settling."""
 SEARCHED_TOLERANCE = 1e-5
 """Penalties are found only so closely, and a fit that depends on them need not settle further."""
+LATE_TOLERANCE = 1e-4
+"""What still creeps once the penalties stay is a direction in which the criterion is flat."""
 LONGEST_LEAP = 0.5
 """In standard errors, for a step beyond what the expansion proposes."""
 MOST_TRIES, RIVAL_TRIES = 20, 4
@@ -109,7 +111,7 @@ def _settle(
             continue
         if family.can_separate and not model.separated and _runs_away(estimate, least_information):
             raise _Separated
-        if _has_settled(estimate, before):
+        if _has_settled(estimate, before, is_late=number >= SEARCHING_PASSES):
             return estimate
     if before is None:
         raise SemifuncError(f"No fit keeps the means in range under the {family.link.name} link.")
@@ -119,8 +121,8 @@ def _settle(
 def _stride(estimate: Estimate, move: Array, last: Array) -> float:
     """Moves that swing or creep are a geometric series, and this many of them are its sum (Aitken).
 
-    They do so where the expansion misjudges the curvature: it takes the information as expected, and
-    ignores how the shape, the penalties and the drift follow the fit.
+    They do so where the expansion misjudges the curvature: it takes the information as expected,
+    and ignores how the shape, the penalties and the drift follow the fit.
     """
     (own, shared), (_, earlier) = _products(estimate, np.array([move, last]))
     ratio = shared / earlier if min(own, earlier) > 0 else 0.0
@@ -176,10 +178,10 @@ def _products(estimate: Estimate, moves: Array) -> Array:
     return products / _noise(estimate)
 
 
-def _has_settled(estimate: Estimate, before: Array) -> bool:
+def _has_settled(estimate: Estimate, before: Array, is_late: bool) -> bool:
     move, tolerance = estimate.coefficients - before, estimate.model.family.tolerance
     if estimate.smoothing.searched.any():
-        tolerance = max(tolerance, SEARCHED_TOLERANCE)
+        tolerance = max(tolerance, LATE_TOLERANCE if is_late else SEARCHED_TOLERANCE)
     # A separated coefficient keeps moving although the fit no longer does.
     creep = np.abs(move[estimate.problem.free]).max(initial=0) / max(1, np.abs(before).max())
     return bool(abs(_products(estimate, move[None])[0, 0]) < tolerance and creep < 0.01)
@@ -236,6 +238,5 @@ def _score(estimate: Estimate, scaled_as: Estimate) -> float:
     gram[Y, Y] += (other.gram - scaled_as.compressed.gram)[Y, Y]
     problem = replace(estimate.problem, gram=gram, scale=other.scale)
     objective = Objective(problem.discounted(model.design_effect()), model.criterion)
-    with np.errstate(all="ignore"):
-        point = objective.at(estimate.smoothing.position)
+    point = objective.at(estimate.smoothing.position)
     return point.value - model.criterion.is_likelihood * getattr(point.fit, "drifted", 0.0)

@@ -72,7 +72,7 @@ class ScalarVariable:
                 raise SemifuncError(f"{self.name} is categorical, and numbers are needed here.")
             self.contrast, self.unused = value.contrast, value.levels or []
             self.role = self.role if self.role == "group" else "label"
-        elif np.ndim(value) == 2 and self.role == "either":
+        elif np.ndim(value) == 2 and (self.role == "either" or self.width):
             self.width, self.role = np.shape(value)[1], "number"
         elif self.role == "outcome":
             column = self._series(value, columns)

@@ -87,8 +87,7 @@ def fit_two_step(model: ModelState) -> Estimate:
     smoothing, position = joint.smoothing, joint.smoothing.position
     if not model.criterion.is_likelihood:  # a likelihood knows only the joint estimate
         lower, _, upper = np.where(smoothing.searched, joint.problem.limits(), position)
-        with np.errstate(all="ignore"):
-            point = Objective(problem, model.criterion, lower, upper).at(position)
+        point = Objective(problem, model.criterion, lower, upper).at(position)
         position = (
             newton(point, 1e-4, polish=True).position if np.isfinite(point.value) else position
         )

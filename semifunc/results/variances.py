@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from semifunc.fitting.estimate import Estimate
+from semifunc.fitting.estimate import Estimate, at_design_effect
 from semifunc.solver.criteria import REML
 from semifunc.solver.optimise import Objective, Point
 from semifunc.state import Array
@@ -29,7 +29,8 @@ def interval_ratios(estimate: Estimate) -> Array:
         term, own, owner = block.owner.term, block.parameters, effects.index(block.owner)
         if term.takes != "group" or not estimate.smoothing.searched[own].all():
             continue
-        problem = estimate.problem.discounted(estimate.model.design_effect(term.label))
+        factor = estimate.model.design_effect(term.label)
+        problem = at_design_effect(estimate.model, estimate.problem, factor, position)
         best = Objective(problem, REML()).at(position)
         df = np.inf if problem.scale else problem.count - len(problem.free)
         edf = estimate.solution.edf[block.columns]

@@ -142,7 +142,7 @@ class ArrowTrial(TrialFit):
         penalised_rss = problem.gram[Y, Y] - explained
         self.penalised_rss = max(penalised_rss, self.floor)
         self.rss = max(penalised_rss - self.whitened @ self.whitened, self.floor)
-        self.edf = problem.active.sum() - self.inverse.diagonal().sum()
+        self.edf = problem.active.sum() - self.inverse.diagonal().sum() - problem.spared
         self.drifted = ends[:, DRIFT] @ solved[:, Y] - problem.gram[DRIFT, Y]
         self.log_determinant = root.log_determinant - logs.sum() + self.drifted
 

@@ -203,7 +203,7 @@ class CrossedProblem(LevelProblem):
         """What the other columns see."""
         gram, own = self.gram[np.ix_(self._others, self._others)], self._others[X]
         counts = self.count, self.scale, self.active[own], self.ridge[own], gram.diagonal()
-        return Problem(gram - explained, self._inner_penalties, *counts)
+        return Problem(gram - explained, self._inner_penalties, *counts, spared=self.spared)
 
 
 def _sparse(side_by_side: list[Array]) -> Any:

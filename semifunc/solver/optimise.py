@@ -39,6 +39,7 @@ class Objective:
     """The precision of a normal prior on the parameters themselves."""
     longest_step: float = 4.0
 
+    @np.errstate(all="ignore")
     def at(self, position: Array, fit: Any = None) -> Point:
         try:
             fit = fit or self.problem.trial(position)

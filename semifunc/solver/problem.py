@@ -66,6 +66,8 @@ class Problem:
     """The diagonal before anything was subtracted from `gram`, which sets its rounding errors."""
     aliases: dict[int, Array] = field(default_factory=dict)
     """The columns that are inactive because others explain them, each with those others."""
+    spared: float = 0.0
+    """Degrees of freedom that trials leave out of their edf, as `count` does not pay for them."""
 
     @cached_property
     def free(self) -> Array:
@@ -157,7 +159,7 @@ class Problem:
         matrix = self.normal(columns, np.append(self.ridge, [0.0, 0.0])[columns])
         factor = cholesky(matrix[:count, :count])
         explained = solve_lower(factor, matrix[:count, count:])
-        edf = float(count)
+        edf = count - self.spared
         if level_penalty is not None:
             form, inverse = level_penalty[np.ix_(columns, columns)], invert_lower(factor)
             edf -= np.sum(form[:count, :count] * (inverse.T @ inverse))

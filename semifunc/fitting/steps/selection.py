@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from semifunc.fitting.estimate import Estimate
+from semifunc.fitting.estimate import Estimate, at_design_effect
 from semifunc.fitting.state import ModelState
 from semifunc.solver.criteria import REML
 from semifunc.solver.optimise import Objective
@@ -31,8 +31,8 @@ def drop_idle_terms(estimate: Estimate) -> ModelState | None:
         return moved
 
     def gain(effect: Effect) -> float:
-        problem = estimate.problem.discounted(model.design_effect(effect.term.label))
-        objective = Objective(problem, REML())
+        factor = model.design_effect(effect.term.label)
+        objective = Objective(at_design_effect(model, estimate.problem, factor, position), REML())
         return objective.at(without(effect)).value - objective.at(position).value
 
     smooth = (e for e in estimate.design.effects if e.term.size and not e.term.is_random)
