@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from samples import close, matrix, quietly, rmse, sample, with_curves
+from samples import close, inside, matrix, quietly, rmse, sample, with_curves
 from scipy.signal import lfilter
 
 import semifunc
@@ -223,3 +223,37 @@ def test_a_matrix_of_columns_survives_a_second_survey(term):
         with quietly():
             fits.append(sflm(f"y ~ f(x) + {term}", with_curves(data, curves)).fittedvalues)
     close(*fits)
+
+
+def scanned_thrice(data, seed):
+    scans = data.assign(specimen=range(len(data))).iloc[np.arange(3 * len(data)) // 3]
+    noise = np.random.default_rng(seed).normal(0, 0.01, (len(scans), 21))
+    return with_curves(scans.reset_index(drop=True), matrix(scans) + noise)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("y ~ f(x) + s(z, w)", None),
+        ("y ~ f(x, kernel='adaptive') + s(z, w)", None),
+        ("y ~ proj(x) + s(z, w)", None),
+        ("y ~ f(x) + s(z, w, v)", "t"),
+        ("amount ~ f(x) + s(z, w)", "gamma"),
+    ],
+)
+def test_scans_do_not_let_a_smooth_of_their_sample_reproduce_it(formula, family, seed):
+    data, new = sample(40, seed, noise=0.6), inside(sample(200, 9))
+    once = sflm(formula, data, family=family)
+    thrice = sflm(formula, scanned_thrice(data, seed), family=family, groups="specimen")
+    truth = np.exp(new.signal / 3) if family == "gamma" else new.signal
+    assert thrice.converged and thrice.edf_total < 30
+    assert rmse(thrice.predict(new), truth) < 1.3 * rmse(once.predict(new), truth)
+
+
+def test_a_fit_that_reproduces_the_groups_does_not_pass_for_the_best():
+    """The responses of a group differ, but by next to nothing."""
+    scans = scanned_thrice(sample(40, noise=0.6), 0)
+    scans["y"] += np.random.default_rng(0).normal(0, 1e-7, 120)
+    scans[["z", "w"]] += np.random.default_rng(1).normal(0, 1e-12, (120, 2))
+    assert sflm("y ~ f(x) + s(z, w)", scans, groups="specimen").edf_total < 30

@@ -55,10 +55,10 @@ class CompressedRows:
 
 @dataclass
 class Drift:
-    """What the drift needs of the last fit: its rows' variances and edf, and how much it counts."""
+    """The last fit's row variances and the rows that it spent, and how much the drift counts."""
 
     variance: RowVariance
-    edf: float
+    spent: float
     share: float
 
 
@@ -201,7 +201,7 @@ def _place_shape(
 ) -> None:
     if drift and "shape_drift" in sums:
         # Leverages from old variances and new weights would make the shape swing to and fro.
-        rescaled = drift.share * drift.edf / max(sums["leverage"], 1e-300)
+        rescaled = drift.share * drift.spent / max(sums["leverage"], 1e-300)
         compressed.shape_drift = sums["shape_drift"] * rescaled
     scores = sums["shape_scores"] - compressed.shape_drift / 2
     scores, information = family.bounded_step(scores, sums["shape_information"])

@@ -229,15 +229,13 @@ def choose_smoothing(
     position = np.where(searched, position, np.clip(given, lower, upper + 100))  # finite
     if search == "near":
         lower = np.maximum(lower, position - NEAR_REACH)
-    lower, upper = np.where(searched, lower, position), np.where(searched, upper, position)
 
     converged = True
-    for (criterion, design_effect), settled in _rounds(model, problem, searched).items():
-        judged = at_design_effect(model, problem, design_effect, position, lower < upper)
-        point = optimise(Objective(judged, criterion, lower, upper), position, search == "wide")
+    for criterion, design_effect, moving in _rounds(model, problem, searched):
+        judged = at_design_effect(model, problem, design_effect, position, moving)
+        objective = Objective(judged, criterion, *np.where(moving, [lower, upper], position))
+        point = optimise(objective, position, scan=search == "wide")
         position, converged = point.position, converged and point.converged
-        for parameters in settled:
-            lower[parameters] = upper[parameters] = position[parameters]
     return SmoothingChoice(position.copy(), searched, point.value, converged)
 
 
@@ -277,21 +275,24 @@ def _given(model: ModelState, problem: Problem, highest: Array) -> Array:
 
 def _rounds(
     model: ModelState, problem: Problem, searched: Array
-) -> dict[tuple[Criterion, float], list[slice]]:
-    """The searches to run in turn: a criterion and a design effect, and the parameters they settle.
+) -> list[tuple[Criterion, float, Array]]:
+    """The searches to run in turn: a criterion, a design effect, and the parameters that move.
 
     Most models need one. Variances of random effects come first, and from REML: a guard against
-    interpolation would shrink modest ones to nothing.
+    interpolation would shrink modest ones to nothing. Then come the largest design effects, since
+    under a smaller one their terms could reproduce the groups. Each search also moves the terms
+    that are yet to come, and all but the last are repeated once those have settled.
     """
-
-    def turn(block: PenaltyBlock) -> tuple[bool, float]:
-        return not block.owner.term.is_random, model.design_effect(block.owner.term.label)
-
-    likelihood = model.criterion if model.criterion.is_likelihood else REML()
-    rounds: dict[tuple[Criterion, float], list[slice]] = {}
-    for block in sorted(problem.penalties.blocks, key=turn):
+    turns: dict[tuple[bool, float], Array] = {}
+    for block in problem.penalties.blocks:
         if searched[block.parameters].any():
-            is_smooth, design_effect = turn(block)
-            criterion = model.criterion if is_smooth else likelihood
-            rounds.setdefault((criterion, design_effect), []).append(block.parameters)
-    return rounds or {(model.criterion, model.design_effect()): []}
+            turn = block.owner.term.is_random, model.design_effect(block.owner.term.label)
+            own = turns.setdefault(turn, np.zeros(len(searched), bool))
+            own[block.parameters] = searched[block.parameters]
+    likelihood = model.criterion if model.criterion.is_likelihood else REML()
+    rounds, again, waiting = [], [], searched
+    for (is_random, factor), own in sorted(turns.items(), reverse=True):
+        rounds.append((likelihood if is_random else model.criterion, factor, waiting))
+        again += [(model.criterion, factor, own)] * (not is_random)
+        waiting = waiting & ~own
+    return rounds + again[-2::-1] or [(model.criterion, model.design_effect(), searched)]

@@ -47,7 +47,7 @@ def refine(estimate: Estimate) -> ModelState | None:
     Families and terms stop asking at their limits, and the other steps happen once.
     """
     model = estimate.model
-    response, edf_share = model.sample_response, estimate.edf / model.rows.count
+    response, edf_share = model.sample_response, model.rows_spent(estimate.edf) / model.rows.count
     if family := estimate.family.refined(response, estimate.sample_predictor, edf_share):
         return replace(model, family=family)
     if model.groups and not model.has_design_effects:

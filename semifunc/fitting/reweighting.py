@@ -162,7 +162,7 @@ def _drift(estimate: Estimate) -> Drift | None:
     share = min(max(2 - 2 * model.rows.count / DRIFT_ROWS, 0), 1) * model.criterion.is_likelihood
     if any(effect.term.is_random for effect in estimate.design.effects):
         share = 1.0  # levels grow in number with the rows
-    return Drift(estimate.leverage_form(), estimate.edf, share) if share else None
+    return Drift(estimate.leverage_form(), model.rows_spent(estimate.edf), share) if share else None
 
 
 def _noise(estimate: Estimate) -> float:

@@ -22,6 +22,8 @@ from semifunc.state import Array
 from semifunc.terms.design import Design
 
 KEPT_SCORES = 2_000
+LEAST_ROOM = 1e-6
+"""Between a leverage and one."""
 _BLOCK_ROWS = 4_096
 
 _Fit = tuple[LinearPredictor, Family, Covariance]
@@ -46,6 +48,8 @@ class Scores:
     """The sum of the restored Pearson residuals' squares."""
     left_out: float
     """The loss, if each group were predicted without it."""
+    reproduced: int
+    """The groups that are fitted so exactly that rounding hides their part of that loss."""
 
     def __add__(self, other: Scores) -> Scores:
         return Scores(
@@ -55,6 +59,7 @@ class Scores:
             self.groups + other.groups,
             self.squares + other.squares,
             self.left_out + other.left_out,
+            self.reproduced + other.reproduced,
         )
 
 
@@ -122,7 +127,8 @@ def _scores(
     by_row = by_row.sum(axis=1) + whitened.other_scores
     by_group = Banded(places, np.ones((1, count)), places.max() + 1).transposed @ by_row
     grams = by_group.T @ by_group, by_row.T @ by_row
-    return Scores(*grams, _largest(by_group), len(by_group), float(residuals @ residuals), loss)
+    squares = float(residuals @ residuals)
+    return Scores(*grams, _largest(by_group), len(by_group), squares, loss, whitened.reproduced)
 
 
 class _Whitened:
@@ -144,7 +150,7 @@ class _Whitened:
         else:
             self.roots = np.linalg.cholesky(information + 1e-12 * np.eye(size))
         self.residuals = _divided(expansion.scores, self.roots).ravel()
-        self.spreads, self.levels = expansion.spreads, None
+        self.spreads, self.levels, self.reproduced = expansion.spreads, None, 0
 
         columns = design.dense_columns(pieces)
         if self.covariance.slopes is not None:
@@ -177,7 +183,8 @@ class _Whitened:
         """`(I - H)^-power residuals` within each group, in a column for each power."""
 
         def inflation(leverages: Array) -> Array:
-            return np.maximum(1 - leverages, 1e-6)[:, :, None] ** -np.array(powers)
+            self.reproduced += int(np.sum(leverages.max(axis=1) > 1 - LEAST_ROOM))
+            return np.maximum(1 - leverages, LEAST_ROOM)[:, :, None] ** -np.array(powers)
 
         codes = codes.repeat(self.roots.shape[1])
         order, restored = np.argsort(codes, kind="stable"), np.empty((len(codes), len(powers)))

@@ -80,6 +80,11 @@ class ModelState:
         sizes = self.groups.sizes
         return float(sizes @ sizes / sizes.sum()) ** self.groups.belief * self.unequal_weights
 
+    def rows_spent(self, edf: float) -> float:
+        """What a fit takes of the rows: a group's shared error is fitted once for all of them."""
+        shared = self.design_effect() / self.unequal_weights if self.groups else 1.0
+        return min(shared * edf, edf + 0.9 * (self.rows.count - edf))
+
     def judged_as(self, label: str) -> ModelState:
         """With one term's design effect for all, since scores compare only at one."""
         labels = [WHOLE_MODEL, *self.by_label]

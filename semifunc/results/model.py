@@ -77,10 +77,7 @@ class FittedModel:
             edf -= estimate.solution.edf[error.columns].sum()
             pearson += estimate.problem.level_cost(position, estimate.coefficients)[0]
             error_parameters = int(estimate.smoothing.searched[error.parameters].sum())
-        df = rows.count - edf
-        if model.groups is not None:  # a group's shared error is fitted once for all its rows
-            df -= (model.design_effect() / model.unequal_weights - 1) * edf
-            df = max(df, (rows.count - edf) / 10)
+        df = rows.count - model.rows_spent(edf)
         given = family.working_scale(pearson, df)
         scale = given or pearson / max(df, 1e-8)
         fitted = cls(
