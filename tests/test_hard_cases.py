@@ -128,3 +128,16 @@ def test_editing_a_few_long_curves_after_the_fit(monkeypatch):
     leverage = results.get_influence().hat_matrix_diag
     data.loc[0, "x"] = data.loc[1, "x"]
     np.testing.assert_array_equal(results.get_influence().hat_matrix_diag, leverage)
+
+
+@pytest.mark.parametrize("shapes", [1, 2])
+def test_an_adaptive_kernel_on_curves_that_leave_it_nothing(shapes):
+    """Lines or constants have no more coefficients than β has free ones."""
+    rng, t = np.random.default_rng(0), np.linspace(0, 1, 20)
+    scores = rng.normal(size=(50, shapes))
+    data = pd.DataFrame({"y": rng.normal(scores.sum(axis=1))})
+    data["x"] = semifunc.curves(scores @ np.vander(t, shapes).T, t)
+    columns = np.column_stack([np.ones(50), scores])
+    results = sflm("y ~ f(x, kernel='adaptive')", data)
+    assert rmse(results.fittedvalues - columns @ np.linalg.lstsq(columns, data.y, None)[0]) < 1e-6
+    assert np.isfinite(results.get_prediction(data).summary_frame()).all(axis=None)

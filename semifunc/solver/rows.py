@@ -38,6 +38,8 @@ class RowProblem:
         root, pivots = gram_root(gram[X, X], 1e-11)
         response, total = solve_lower(root[pivots], gram[pivots, Y]), gram[Y, Y]
         unreached = max(total - response @ response, 100 * EPSILON * total, 1e-200)
+        if not len(pivots):  # the free columns explain all the others
+            root, response = np.zeros((len(root), 1)), np.zeros(1)
         constants = Constants(problem.count - len(problem.free), problem.scale, 0, 0)
         return cls(root.T, response, unreached, constants, LogLinear(np.zeros((len(root), 0))))
 

@@ -90,7 +90,7 @@ def _log_variance_for(columns: Array, edf: float) -> float:
     """A common log variance at which these columns alone would have about this edf."""
     gram = columns.T @ columns if len(columns) > columns.shape[1] else columns @ columns.T
     values = np.linalg.eigvalsh(gram)[::-1]
-    return -float(np.log(max(values[min(int(edf), len(values) - 1)], 1e-14 * values[0], 1e-200)))
+    return -float(np.log(max(values[min(int(edf), len(values) - 1)], 1e-14 * values[0]) or 1.0))
 
 
 def _choose_variances(rows: RowProblem, priors: list[Array], pointwise: Array) -> Array:
