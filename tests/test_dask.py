@@ -145,3 +145,12 @@ def test_curves_as_lists_or_with_their_own_grids(ragged):
     data["x"] = curves if ragged else matrix(data).tolist()
     with dask.config.set({"dataframe.convert-string": False}):
         agree("y ~ f(x) + s(z)", data)
+
+
+@pytest.mark.filterwarnings("error::pandas.errors.PerformanceWarning")
+def test_groups_in_a_wide_file(tmp_path):
+    grid = np.linspace(0, 1, 121)
+    data = wide(sample(grid=grid), grid)
+    data.to_csv(tmp_path / "wide.csv", index=False)
+    results = sflm("y ~ f(x)", dd.read_csv(tmp_path / "wide.csv"), groups="subject")
+    close(results.bse, sflm("y ~ f(x)", data, groups="subject").bse, 1e-4)

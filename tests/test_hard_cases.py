@@ -141,3 +141,12 @@ def test_an_adaptive_kernel_on_curves_that_leave_it_nothing(shapes):
     results = sflm("y ~ f(x, kernel='adaptive')", data)
     assert rmse(results.fittedvalues - columns @ np.linalg.lstsq(columns, data.y, None)[0]) < 1e-6
     assert np.isfinite(results.get_prediction(data).summary_frame()).all(axis=None)
+
+
+def test_curves_that_differ_by_rounding_alone_explain_nothing():
+    """MSC turns all straight lines into one."""
+    rng, t = np.random.default_rng(0), np.linspace(0, 1, 20)
+    data = pd.DataFrame({"y": rng.normal(size=150)})
+    data["x"] = semifunc.curves(rng.uniform(1, 2, (150, 2)) @ np.vander(t, 2).T, t)
+    results = sflm("y ~ f(msc(x), lam=1e-40)", data)
+    assert rmse(results.predict(data) - data.y.mean()) < 1e-9

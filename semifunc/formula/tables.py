@@ -91,8 +91,10 @@ class DaskTable:
     ) -> Summary:
         """A shuffle brings each group's rows together."""
         of_rows = functools.partial(_of_rows, reader=self.reader, weights=self.weights)
-        column = self.data.map_partitions(_CodeColumn(codes, of_rows), meta=(None, float))
-        shuffled = self.data.assign(**{_CODES: column}).shuffle(_CODES)
+        # Columns that lie apart, as from a file, are slow to cut and make pandas warn.
+        joined = self.data.map_partitions(pd.DataFrame.copy, meta=self.data)
+        column = joined.map_partitions(_CodeColumn(codes, of_rows), meta=(None, float))
+        shuffled = joined.assign(**{_CODES: column}).shuffle(_CODES)
         both = functools.partial(_with_codes, codes, summarise)
         return self.over_frames(functools.partial(of_rows, both), shuffled)
 

@@ -59,6 +59,8 @@ class FunctionalTerm(LinearCurveTerm):
             rank = max(spec.size(full, full), min(LEAST_PROBE, full))
         sweeps = 1 if kernel == "spline" or rank == full else 2
         curves = sketch(curves, offset, max(6 * rank, 150))
+        if np.abs(curves).max() < 1e-12 * np.abs(offset).max():  # they differ by rounding alone
+            curves = np.zeros(curves.shape)
         unseen = count_unseen(grid, curves)
         integrals = Integrals(grid, basis, unseen)
         lacking = "level" + " and slope" * (unseen == 2) + ", slope and bend" * (unseen > 2)
