@@ -111,17 +111,13 @@ def _compare(named: dict[str, str], study: _Study, cv: Any) -> pd.DataFrame:
     folds, rows = study.folds(cv, observed, next(iter(named.values()))), []
     with progress.task("Comparing", "fold", len(named) * len(folds)):
         for text in named.values():
-            whole, found = study.fit(text, complete), study.run(text, folds, observed, _means)
+            whole = study.fit(text, complete)
+            found = study.run(text, folds, observed, held_out.means_alone)  # no coverage is shown
             row = {"nobs": whole.nobs, "edf": whole.edf_total, "gcv": whole.gcv, "aic": whole.aic}
             for name in ["rmse"] if "rpd" in found.metrics else found.metrics.index:
                 row[name], row[f"{name}_se"] = found.metrics[name], found.fold_metrics[name].sem()
             rows.append(row)
     return pd.DataFrame(rows, pd.Index(list(named), name="formula"))
-
-
-def _means(results: Any, new: pd.DataFrame) -> tuple[Array, None]:
-    """Without intervals, which a comparison does not show."""
-    return results.predict(new).to_numpy(), None
 
 
 class _Study:

@@ -26,9 +26,14 @@ def series(n=300, rho=0.7, seed=0):
     return data.assign(y=data.z + lfilter([1], [1, -rho], shocks))
 
 
+def scanned_thrice(data, seed):
+    scans = data.assign(specimen=range(len(data))).iloc[np.arange(3 * len(data)) // 3]
+    noise = np.random.default_rng(seed).normal(0, 0.01, (len(scans), 21))
+    return with_curves(scans.reset_index(drop=True), matrix(scans) + noise)
+
+
 def scans():
-    data = sample(60).assign(specimen=range(60)).iloc[np.arange(180) // 3].reset_index(drop=True)
-    return with_curves(data, matrix(data) + np.random.default_rng(0).normal(0, 0.01, (180, 21)))
+    return scanned_thrice(sample(60), 0)
 
 
 def test_robust_errors_are_hc2():
@@ -223,12 +228,6 @@ def test_a_matrix_of_columns_survives_a_second_survey(term):
         with quietly():
             fits.append(sflm(f"y ~ f(x) + {term}", with_curves(data, curves)).fittedvalues)
     close(*fits)
-
-
-def scanned_thrice(data, seed):
-    scans = data.assign(specimen=range(len(data))).iloc[np.arange(3 * len(data)) // 3]
-    noise = np.random.default_rng(seed).normal(0, 0.01, (len(scans), 21))
-    return with_curves(scans.reset_index(drop=True), matrix(scans) + noise)
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -113,7 +113,8 @@ class Family(ABC):
     smooths_robustly: ClassVar[bool] = True
     """Whether a `robustness` above zero should bear on the smoothing too."""
     tolerance: ClassVar[float] = 1e-7
-    """Reweighting stops at a step whose square, in standard errors, is below this."""
+    """Reweighting stops at a step whose square, in standard errors, is below this. It may stop
+    sooner where penalties are searched for."""
 
     link: Link = None  # type: ignore[assignment]
     shape: Array = field(default_factory=lambda: np.zeros(0))

@@ -95,6 +95,7 @@ class Cox(Family):
     has_intercept = False
 
     events: int = 0
+    """0 in a model file that did not count them."""
 
     def describe_response(self, name: str, levels: list[Any]) -> str:
         return f"{name}, {self.events} events" if self.events > 1 else name

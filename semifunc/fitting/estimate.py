@@ -247,9 +247,15 @@ def at_design_effect(
     Terms with a smaller design effect draw on more rows than that, so their edf counts for less.
     Nor may the terms that stay as they are use up all of those rows.
     """
-    discounted, blocks = problem.discounted(factor), problem.penalties.blocks
-    held = [b for b in blocks if moving is None or not moving[b.parameters].any()]
-    if factor == 1 or not (held := [block for block in held if not block.penalty.is_error]):
+    if factor == 1:
+        return problem
+    discounted = problem.discounted(factor)
+    held = [
+        block
+        for block in problem.penalties.blocks
+        if not block.penalty.is_error and (moving is None or not moving[block.parameters].any())
+    ]
+    if not held:
         return discounted
     edf, spared = problem.solve(position).edf, 0.0
     for effect in {id(block.owner): block.owner for block in held}.values():
@@ -281,7 +287,7 @@ def _rounds(
     Most models need one. Variances of random effects come first, and from REML: a guard against
     interpolation would shrink modest ones to nothing. Then come the largest design effects, since
     under a smaller one their terms could reproduce the groups. Each search also moves the terms
-    that are yet to come, and all but the last are repeated once those have settled.
+    that are yet to come. So the smooths of every turn but the last are then searched again, alone.
     """
     turns: dict[tuple[bool, float], Array] = {}
     for block in problem.penalties.blocks:

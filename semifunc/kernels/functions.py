@@ -12,7 +12,8 @@ from semifunc.errors import SemifuncError
 from semifunc.linalg import row_squares, squared_distances
 from semifunc.state import Array, Function, stored
 
-CACHED_VALUES = 80_000
+GRAM_VALUES = 80_000
+"""As many of a Gram matrix as stay in the processor's cache."""
 
 
 class Kernel(ABC):
@@ -22,8 +23,8 @@ class Kernel(ABC):
     def __call__(self, left: Array, right: Array) -> Array: ...
 
     def times(self, left: Array, right: Array, coefficients: Array) -> Array:
-        """The Gram matrix times `coefficients`, a few rows at a time, so that it stays in cache."""
-        step = max(CACHED_VALUES // max(len(right), 1), 4 * left.shape[1], *coefficients.shape[1:])
+        """The Gram matrix times `coefficients`, a few rows at a time."""
+        step = max(GRAM_VALUES // max(len(right), 1), 4 * left.shape[1], *coefficients.shape[1:])
         product = np.empty((len(left), *coefficients.shape[1:]))
         for rows in (slice(start, start + step) for start in range(0, len(left), step)):
             np.matmul(self(left[rows], right), coefficients, out=product[rows])

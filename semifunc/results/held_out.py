@@ -66,10 +66,14 @@ def responses(fit: FittedModel, new: Any) -> Array:
     return rows.spread(fit.family.observed(rows.block(slice(None)))[0] * 1.0)
 
 
+def means_alone(results: Any, new: Any) -> tuple[Array, None]:
+    return results.predict(as_frame(new)).to_numpy(), None
+
+
 def predicted(results: Any, new: Any) -> tuple[Array, Array | None]:
     """The means, and the limits for new responses if the family has them."""
     if results.family.is_discrete or not results.family.models_mean:
-        return results.predict(as_frame(new)).to_numpy(), None
+        return means_alone(results, new)
     prediction = results.get_prediction(new)
     return prediction.predicted_mean, prediction.conf_int(obs=True)
 
