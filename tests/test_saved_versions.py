@@ -1,6 +1,8 @@
 """Files of every format version so far open, and give the answers that they gave when written."""
 
+import inspect
 import json
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from numpy.testing import assert_allclose
 from saved.write import FOLDER, FUNCTIONS, answers, new_rows
 
 import semifunc
+from semifunc.state import PARTS
 from semifunc.storage import VERSION
 
 FILES = sorted(FOLDER.glob("version*/*.sflm"))
@@ -16,6 +19,17 @@ FILES = sorted(FOLDER.glob("version*/*.sflm"))
 
 def test_every_version_has_files():
     assert {path.parent.name for path in FILES} == {f"version{n + 1}" for n in range(VERSION)}
+
+
+def test_every_kind_of_part_is_in_some_file():
+    documents = "".join(
+        zipfile.ZipFile(path).read("model.json").decode()
+        for path in FOLDER.glob("version*/*")
+        if path.suffix != ".json"
+    )
+    ours = {tag: kind for tag, (kind, _) in PARTS.items() if kind.__module__.startswith("semifunc")}
+    lacking = {tag for tag in ours if f'{{"object": ["{tag}"' not in documents}
+    assert all(inspect.isabstract(ours[tag]) for tag in lacking), lacking
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")

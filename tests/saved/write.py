@@ -1,9 +1,10 @@
 """Write model files of the current format version, with the answers that they must keep giving.
 
-Run it once for each new version. Files of earlier versions are never rewritten. Version 1 has two
-sets, both written by release 0.1.0: version1.sflm, and the folder version1.
+It adds the models that the current version's folder lacks, and never rewrites a file. Version 1 has
+two sets, both written by release 0.1.0: version1.sflm, and the folder version1.
 """
 
+import functools
 import json
 import warnings
 from pathlib import Path
@@ -27,7 +28,18 @@ def squash(values):
     return values / (1 + values)
 
 
-FUNCTIONS = [laplace, squash]
+class Softplus(families.links.Link):
+    def __call__(self, mean):
+        return np.log(np.expm1(mean))
+
+    def inverse(self, predictor):
+        return np.logaddexp(0, predictor)
+
+    def inverse_deriv(self, predictor):
+        return 1 / (1 + np.exp(-predictor))
+
+
+FUNCTIONS = [laplace, squash, Softplus]
 MODELS = {
     "splines": ("y ~ f(x) + s(z) + s(u, order=3, rank=9) + s(v, order=1, rank=9)", {}),
     "periodic": ("y ~ f(x, period=1.05, domain=(0, 0.9)) + s(z, period=1, rank=12)", {}),
@@ -81,9 +93,37 @@ MODELS |= {  # from version 2
     "serial": ("y ~ f(x) + ar1(ts, by=arm)", {}),
     "treated": ("y ~ f(savgol(snv(x), 5)) + f(msc(np.exp(x))) + f(detrend(emsc(x)))", {}),
     "metric": ("y ~ s(x, z, rank=8)", {}),
+    "far_scalars": ("y ~ s(coded, rank=9) + s(I(coded + u), v, rank=12)", {}),
+    "codes_in_curves": ("y ~ f(spoilt)", {}),
+    "tabulated": ("y ~ f(long, kernel='gaussian', bandwidth=0.03, rank=5)", {}),
+    "bandwidth": ("y ~ s(x, bandwidth=2, deriv=1, rank=8) + s(x, c, rank=8)", {}),
+    "units": ("y ~ f(nm) + f(rounded)", {}),
+    "filters": ("y ~ f(savgol(x, 5, deriv=1)) + f(np.maximum(x, 0))", {}),
+    "power_link": ("amount ~ z", {"family": families.Gamma(families.links.Power(0.5), False)}),
+    "own_link": ("amount ~ z", {"family": families.Gamma(Softplus(), check_link=False)}),
+    "weighted_t": ("y ~ z", {"family": "t", "weights": "w"}),
+    "no_trials": ("share ~ z", {"family": "binomial"}),
+    "survey": ("Surv(amount, u > 0.7) ~ z", {"sampling_weights": "w", "groups": "many"}),
+    "kinds_of_levels": ("y ~ C(few, levels=[0, 1, 2, 3, 4, 5]) + C(date) + band + re(month)", {}),
+    "crossed": ("y ~ z + re(many) + re(others)", {}),
+    "many_by": ("y ~ s(z, by=C(few), rank=60)", {}),
+    "found_serial": ("wandering ~ z + s(step, rank=9)", {}),
+    "given_rho": ("y ~ z + ar1(step, rho=0.5)", {}),
+    "serial_counts": ("counts ~ z + ar1(week)", {"family": "poisson"}),
+    "found_replicates": ("reference ~ f(scan)", {}),
+    "found_copies": ("reference ~ f(copied)", {}),
+    "found_sparse": ("y ~ f(visits)", {}),
+}
+MANY = {
+    "average": lambda data: semifunc.average(["y ~ f(x) + u", "y ~ f(x) + s(z, rank=9)"], data),
+    "several": lambda data: semifunc.sflm("y + amount ~ f(x)", data),
+    "auto": lambda data: semifunc.auto("slipped ~ nm", data[:50]),
+    "auto_binary": lambda data: semifunc.auto("outcome ~ nm", data[:50]),
+    "auto_classes": lambda data: semifunc.auto("grade ~ nm", data[:50]),
 }
 
 
+@functools.cache
 def rows(count=260):
     """Made from formulas and not from a generator, so that no library's upgrade changes them."""
     number, t = np.arange(count), np.linspace(0, 1, 12)
@@ -108,9 +148,41 @@ def rows(count=260):
     dated = pd.DataFrame(
         curves, columns=pd.date_range("2020-11-25", periods=12).strftime("d_%Y%m%d")
     )
+    data = pd.concat([data, _awkward_columns(data)], axis=1)
     curves = curves.copy()
     curves[::20, 4] = curves[1::40, -2:] = np.nan
     return pd.concat([data, dated], axis=1).assign(x=semifunc.curves(curves, t))
+
+
+def _awkward_columns(data):
+    """Those that set off the checks, and the rarer kinds of grids and levels."""
+    number, t = np.arange(len(data)), np.linspace(0, 1, 12)
+    noise = 1e4 * np.sin(np.arange(1, 24 * len(data) + 1).reshape(-1, 24) ** 1.5) % 1
+    curves = (noise[:, 6:18] - 0.5).cumsum(axis=1) + data[["y"]].to_numpy() * np.sin(5 * t)
+    columns = pd.DataFrame(curves, columns=[f"nm_{900 + 10 * n}nm" for n in range(12)])
+    columns["coded"] = data.z.mask(number == 9, 9999999)
+    spoilt = curves.copy()
+    spoilt[[2, 30], [5, 7]] = -9999
+    columns["spoilt"] = semifunc.curves(spoilt, t)
+    fine = np.linspace(0, 1, 1300)
+    columns["long"] = semifunc.curves(np.array([np.interp(fine, t, row) for row in curves]), fine)
+    spellings = [(400 + 100 * t).round(2 * (row % 2)) for row in number]
+    columns["rounded"] = semifunc.curves(list(curves), spellings)
+    columns["date"] = (pd.Timestamp("2024-01-01") + pd.to_timedelta(number % 3, "D")).date
+    columns["month"] = pd.period_range("2020-01", periods=7, freq="M")[number % 7]
+    columns["band"] = pd.cut(data.z, [0, 0.5, 1])
+    columns["others"] = (number * 7) % 211
+    columns["step"], columns["week"] = number, number // 4
+    columns["wandering"] = data.z + (noise[:, 22] - 0.5).cumsum()
+    columns["reference"] = data.y.to_numpy()[number // 4]
+    columns["copied"] = semifunc.curves(curves[number // 4], t)
+    columns["scan"] = semifunc.curves(curves[number // 4] + noise[:, :12] / 100, t)
+    times = np.sort(noise[:, 18:22], axis=1)
+    visits = [np.interp(own, t, row) for own, row in zip(times, curves)]
+    columns["visits"] = semifunc.curves(visits, list(times))
+    columns["slipped"] = curves[:, 2] - curves[:, 9] + noise[:, 23] / 5 + 9 * (number == 7)
+    columns["grade"] = np.array(list("abc"))[np.digitize(curves[:, 2] - curves[:, 9], [-0.3, 0.3])]
+    return columns
 
 
 def answers(results, new):
@@ -134,26 +206,33 @@ def answers(results, new):
     return found
 
 
+def answers_of_many(results, new):
+    found = {"mean": results.predict(new)}
+    if hasattr(results, "members"):
+        found["intervals"] = results.get_prediction(new).summary_frame()
+    return found
+
+
 def new_rows():
-    return rows().iloc[[0, 1, 2, 3, 150]]
+    """The times of ar1() lie between the training ones, except for `ts`."""
+    return rows().iloc[[0, 1, 2, 3, 150]].eval("step = step + 0.5")
 
 
 if __name__ == "__main__":
-    target, stored = FOLDER / f"version{VERSION}", {}
-    target.mkdir()
+    target = FOLDER / f"version{VERSION}"
+    target.mkdir(exist_ok=True)
+    listing = target / "answers.json"
+    stored = json.loads(listing.read_text()) if listing.exists() else {}
     warnings.simplefilter("ignore", semifunc.SemifuncWarning)
-    for name, (formula, options) in MODELS.items():
-        results = semifunc.sflm(formula, rows(), **options)
-        results.save(target / f"{name}.sflm")
-        found = answers(results, new_rows())
+    for name in [name for name in MODELS | MANY if name not in stored]:
+        if name in MODELS:
+            formula, options = MODELS[name]
+            results = semifunc.sflm(formula, rows(), **options)
+            results.save(target / f"{name}.sflm")
+            found = answers(results, new_rows())
+        else:
+            results = MANY[name](rows())
+            results.save(target / f"{name}.many")
+            found = answers_of_many(results, new_rows())
         stored[name] = {key: np.asarray(value).tolist() for key, value in found.items()}
-    others = {
-        "average": semifunc.average(["y ~ f(x) + u", "y ~ f(x) + s(z, rank=9)"], rows()),
-        "several": semifunc.sflm("y + amount ~ f(x)", rows()),
-    }
-    for name, results in others.items():
-        results.save(target / f"{name}.many")
-        stored[name] = {"mean": results.predict(new_rows()).to_numpy().tolist()}
-    intervals = others["average"].get_prediction(new_rows()).summary_frame()
-    stored["average"]["intervals"] = intervals.to_numpy().tolist()
-    (target / "answers.json").write_text(json.dumps(stored))
+    listing.write_text(json.dumps(stored))
