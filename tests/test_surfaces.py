@@ -88,4 +88,3 @@ def test_a_far_value_along_a_curve_counts_as_the_nearest():
         for z in (999, edge)
     )
     close(coded.fittedvalues, clipped.fittedvalues)
-    assert "row 0" in coded.notes[0]

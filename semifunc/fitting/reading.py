@@ -23,7 +23,7 @@ from semifunc.formula.tables import open_table
 from semifunc.solver.criteria import REML
 from semifunc.terms import options
 from semifunc.terms.base import TermSpec
-from semifunc.terms.specs import bind_terms, parse_formula
+from semifunc.terms.specs import bind_terms, declare_terms, parse_formula
 
 LEAST_GROUPS = 3
 
@@ -66,7 +66,9 @@ def read_model(
             binder.scalar(strata.arguments[0], "label", STRATA)
         if given is not None:
             binder.groups()
-        training, terms, design = bind_terms(parsed, binder)
+        declared = declare_terms(parsed, binder)
+        training = binder.finish(declared.sample_size)
+        terms, design = bind_terms(declared, training)
         with parsed.response.blamed():
             family = family.prepared(_response(training))
         found, terms = (None, terms) if groups is False else _groups(training, terms, family)

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from semifunc.data.axis import to_axis
+from semifunc.data.far import far_gaps
 from semifunc.data.grid import show_range
 from semifunc.data.times import to_stamps
 from semifunc.errors import SemifuncError
@@ -102,6 +103,11 @@ class TermSpec:
     def is_selected(self) -> bool:
         """Whether the response chose a kernel parameter or a dimension, which a test allows for."""
         return bool({"bandwidth", "degree", "dim", "metric"} & self.chosen.keys())
+
+    def empty_stretches(self, key: str) -> Array:
+        """Rows of (start, end) in an input's range, across which the term should not reach."""
+        values = self.training.block[key]
+        return far_gaps(values, values)
 
     def choose(self, settings: Settings) -> TermSpec:
         return replace(self, chosen={**self.chosen, **settings})

@@ -10,9 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from semifunc.data.far import far_gaps
 from semifunc.data.grid import Grid
-from semifunc.data.numbers import show_rows
 from semifunc.errors import SemifuncError
 from semifunc.formula.binder import Training
 from semifunc.formula.reader import Block
@@ -187,12 +185,10 @@ class VaryingCurveTerm(CurveSurface):
     def learn(cls, spec: TermSpec, training: Training) -> VaryingCurveTerm:
         grid, curves = sample_curves(spec, training)
         variable, values = training.reader.scalars[spec.inputs[1]], training.block[spec.inputs[1]]
-        bulk, notes = np.array([-np.inf, np.inf]), []
-        for gap in far_gaps(values, values):
+        bulk = np.array([-np.inf, np.inf])
+        for gap in spec.empty_stretches(spec.inputs[1]):
             above = gap[0] >= np.median(values)
             bulk[int(above)] = min(gap[0], bulk[1]) if above else gap[1]
-            far = show_rows(training.sample.index[(values < bulk[0]) | (values > bulk[1])])
-            notes = [f"{variable.name} is far from its other values in {far}, and was clipped."]
         seen, place = np.ones(curves.shape, bool), np.arange(curves.shape[1])
         if spec.get("gaps") == "outside":
             first, last = observed_span(training.sample.values[spec.inputs[0]])
@@ -200,7 +196,6 @@ class VaryingCurveTerm(CurveSurface):
         term = cls(
             **cls.common(spec, grid, values.clip(*bulk)[:, None], seen, skipped=0),
             inputs=spec.inputs,
-            notes=notes,
             name=variable.shown_name,
             axis=variable.axis,
             zone=variable.zone,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,16 +32,35 @@ def parse_formula(text: str) -> Formula:
     return parse(text, frozenset([*NOT_TERMS, *(kind.call for kind in Term.kinds.values())]))
 
 
-def bind_terms(formula: Formula, binder: Binder) -> tuple[Training, list[TermSpec], Design]:
-    """Read the data. Returns what terms learn from, their specs, and a design without them."""
+@dataclass
+class DeclaredTerms:
+    """A formula's terms, with the keys of their variables, before any row is read."""
+
+    ordinary: list[tuple[str, ...]]
+    offsets: list[str]
+    specs: list[TermSpec]
+
+    @property
+    def sample_size(self) -> int:
+        """The most rows that they learn from."""
+        exact = any(spec.options.get("rank") == "full" for spec in self.specs)
+        return MOST_COLUMNS + 1 if exact else SAMPLE_ROWS
+
+
+def declare_terms(formula: Formula, binder: Binder) -> DeclaredTerms:
+    """Register the terms' variables with `binder`."""
     ordinary = [tuple(binder.scalar(code, "either") for code in term) for term in formula.ordinary]
     offsets = [_offset(call, binder) for call in formula.calls if call.name == "offset"]
     specs = [_spec(call, binder) for call in formula.calls if call.name not in NOT_TERMS]
     if sum(spec.kind.is_error for spec in specs) > 1:
         raise SemifuncError("A model takes one ar1(). Its by= gives each subject a series.")
-    exact = any(spec.options.get("rank") == "full" for spec in specs)
-    training, reader = binder.finish(MOST_COLUMNS + 1 if exact else SAMPLE_ROWS), binder.reader
-    specs = [split for spec in specs for split in _split_by(spec, reader, ordinary)]
+    return DeclaredTerms(ordinary, offsets, specs)
+
+
+def bind_terms(declared: DeclaredTerms, training: Training) -> tuple[list[TermSpec], Design]:
+    """The terms' specs for these data, and a design without them."""
+    ordinary, reader = list(declared.ordinary), training.reader
+    specs = [split for spec in declared.specs for split in _split_by(spec, reader, ordinary)]
     parametric, owner = Parametric.learn(ordinary, training), None
     specs = [spec for spec in specs if spec.options.get("rho") != 0]  # which declares independence
     if parametric.constant(training) is None:
@@ -60,11 +79,7 @@ def bind_terms(formula: Formula, binder: Binder) -> tuple[Training, list[TermSpe
         return parametric.combination(spec.by, indicator, constant)
 
     specs = [replace(spec, intercept=intercept(spec), training=training) for spec in specs]
-    return (
-        training,
-        specs,
-        Design(reader, training.treatments, parametric, offsets, constant, owner),
-    )
+    return specs, Design(reader, training.treatments, parametric, declared.offsets, constant, owner)
 
 
 def _offset(call: Call, binder: Binder) -> str:
