@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable
 from contextvars import copy_context
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from semifunc import progress
 from semifunc.errors import SemifuncError, check_whole, held_warnings, warn
+from semifunc.threads import no_pools
 
 Result = TypeVar("Result")
 MOST_JOBS = 1_024
@@ -33,9 +32,9 @@ def run_all(
     else:
         from joblib import Parallel, delayed
 
-        with threadpool_limits(1):
+        with no_pools():
             calls = [delayed(copy_context().run)(run, item) for item in items]
-            outcomes = Parallel(n_jobs, require="sharedmem")(calls)
+            outcomes = Parallel(n_jobs, prefer="threads", require="sharedmem")(calls)
     for _, messages in outcomes:
         for message in messages:
             warn(message)
