@@ -87,51 +87,6 @@ class ScatterCorrection(ExtendedScatterCorrection):
         return super().learn(curves, grid, 0)
 
 
-@stored("savgol", "grid window order deriv")
-@dataclass(eq=False)
-class SavitzkyGolay(Transform):
-    """Each stretch between holes is filtered by itself."""
-
-    call = "savgol"
-    is_local = True
-
-    grid: Grid
-    window: int
-    order: int
-    deriv: int
-
-    @classmethod
-    def learn(
-        cls, curves: Array, grid: Grid, window: int, order: int = 2, deriv: int = 0
-    ) -> SavitzkyGolay:
-        window = check_whole(
-            "The window, in points,", window, 3, int(np.diff(grid.segments).min()) + 1
-        )
-        if window % 2 == 0:
-            raise SemifuncError(f"The window must be odd, such as {window - 1}, to have a middle.")
-        order = check_whole("order", order, 0, min(window - 1, 10))
-        return cls(grid, window, order, check_whole("deriv", deriv, 0, order))
-
-    def apply(self, curves: Array) -> Array:
-        from scipy.signal import savgol_filter
-
-        def filtered(values: Array, deriv: int) -> Array:
-            return savgol_filter(values, self.window, self.order, deriv)
-
-        treated = np.empty(curves.shape)
-        for first, last in self.grid.segments if len(curves) else ():
-            own, points = curves[:, first : last + 1], self.grid.points[first : last + 1]
-            values = filtered(own, self.deriv)
-            if self.deriv:  # from points to the grid's units, by the chain rule
-                step = filtered(points, 1)
-                stretch = filtered(points - points[0], 2) / step if self.deriv == 2 else step * 0
-                if np.abs(stretch).max() > 1e-11:
-                    values -= filtered(own, 1) * stretch
-                values /= step**self.deriv
-            treated[:, first : last + 1] = values
-        return treated
-
-
 @stored("elementwise", "name constants")
 @dataclass(eq=False)
 class Elementwise(Transform):
