@@ -17,11 +17,32 @@ from typing import Any, TypeVar, cast
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
+_CLUSTERED = 'For clustered errors, name the clusters, as in groups="id".'
+_OTHERS_KEYWORDS = {
+    "cluster": ("groups", _CLUSTERED),
+    "cov_kwds": ("groups", _CLUSTERED),
+    "cov_struct": ("groups", 'Use groups="id", or re(id) or ar1(t, by=id) in the formula.'),
+    "random": ("groups", "Write a random intercept in the formula, as re(id)."),
+    "re_formula": ("groups", "Write a random slope in the formula, as re(id, by=v)."),
+    "robust": ("cov_type", 'For sandwich errors, use cov_type="robust".'),
+    "offset": ("family", "Write it in the formula, as offset(v)."),
+    "exposure": ("family", "Write it in the formula, as offset(np.log(exposure))."),
+    "strata": ("family", 'Write strata(g) in a Cox formula; for a survey, groups=["g", "unit"].'),
+    "link": ("family", 'A link belongs to its family, as in families.Binomial(link="Probit").'),
+    "subset": ("data", "Select the rows first, as in data[chosen]."),
+    "exog": ("new", "Give the new rows first, or as new=."),
+    "newdata": ("new", "Give the new rows first, or as new=."),
+}
+"""Keywords of statsmodels and R: an option of the calls that they are tried on, and the advice."""
+
 Checked = TypeVar("Checked", bound=Callable[..., Any])
 
 
 class SemifuncError(ValueError):
     """Any error that a formula, an option, the data or a file can cause."""
+
+    is_underlined = False
+    """Whether the message shows the error's place in the formula."""
 
 
 class SemifuncWarning(UserWarning):
@@ -95,6 +116,12 @@ def check_whole(name: str, value: object, low: int, high: int) -> int:
     return int(value)
 
 
+def _instead(keyword: str, known: list[str]) -> str:
+    """A sentence, with a leading space, on what to write for an unknown keyword."""
+    ours, advice = _OTHERS_KEYWORDS.get(keyword, (None, ""))
+    return f" {advice}" if ours in known else suggest(keyword, known)
+
+
 def checks_keywords(target: Checked) -> Checked:
     """Make a function, or a class's public methods, answer an unknown keyword with the nearest."""
     if isinstance(target, type):
@@ -111,10 +138,8 @@ def checks_keywords(target: Checked) -> Checked:
     def checked(*args: Any, **keywords: Any) -> Any:
         for name in keywords:
             if name not in known:
-                raise KeywordError(
-                    f"{target.__name__.replace('read_model', 'sflm')}() has no option "
-                    f"{name!r}.{suggest(name, known)}"
-                )
+                called = target.__name__.replace("read_model", "sflm")
+                raise KeywordError(f"{called}() has no option {name!r}.{_instead(name, known)}")
         return target(*args, **keywords)
 
     return cast(Checked, checked)

@@ -149,7 +149,6 @@ def test_tenths_that_belong_to_the_grid(points):
         ("y xx_1 xx_2 xx_3 xx_4", "Did you mean 'xx'"),
         ("y x_1 x_2 x_3", "at least 4 columns"),
         ("x_1 x_2 x.3 x.4", "one separator"),
-        ("x_00:30 x_01:30 x_02:30 x_03:30", r"semifunc\.curves"),
         (["y", 850, 852, 854, 856], r"semifunc\.curves"),
         ("y 850 852 854 856", r"semifunc\.curves"),
         (["y;x_1;x_2;x_3;x_4"], "sep="),
@@ -162,6 +161,7 @@ def test_unknown_names(headers, message):
 
 
 JAN_1 = 19723  # 2024-01-01
+QUARTERS, IN_UTC = np.array([0.25, 0.75]), np.array([11, 17]) / 24
 
 
 @pytest.mark.parametrize(
@@ -190,6 +190,16 @@ JAN_1 = 19723  # 2024-01-01
         (["Jan 2024", "Feb 2024"], [JAN_1, JAN_1 + 31], "date"),
         ("02/01/2024 13/01/2024", [JAN_1 + 1, JAN_1 + 12], "date"),
         ("1/2/24 1/13/24", [JAN_1 + 1, JAN_1 + 12], "date"),
+        (["00:00 - 00:30", "00:30 - 01:00", "23:30 - 00:00"], [0.25, 0.75, 23.75], "hours"),
+        ("00:00-01:00 01:00-02:00 23:00-24:00", [0.5, 1.5, 23.5], "hours"),
+        (["kWh 0:00 to 6:00", "kWh 6:00 to 9:00"], [3, 7.5], "hours"),
+        (["11pm\N{EN DASH}12am", "12am\N{EN DASH}1am"], [23.5, 0.5], "hours"),
+        (["11:00 AM-12:00 PM", "12:00 PM-1:00 PM"], [11.5, 12.5], "hours"),
+        (["2024-01-01 00:00 - 12:00", "2024-01-01 12:00 - 00:00"], JAN_1 + QUARTERS, "date"),
+        ("2024-01-01/2024-01-07 2024-01-08/2024-01-14", [JAN_1 + 3, JAN_1 + 10], "date"),
+        (["2024-01-01 06:00-05:00", "2024-01-01 12:00-05:00"], JAN_1 + IN_UTC, "date"),
+        (["400-410 nm", "410-420 nm", "420-440 nm"], [405, 415, 430], "number"),
+        (pd.interval_range(0, 6, 3), [1, 3, 5], "number"),
         (pd.date_range("2024-01-01", periods=2), [JAN_1, JAN_1 + 1], "date"),
         (pd.period_range("2024-01", periods=2, freq="M"), [JAN_1, JAN_1 + 31], "date"),
     ],
@@ -206,6 +216,10 @@ def test_headers_that_are_the_grid(headers, points, axis):
         ("X850 X852 X854 z1", "'z1' is not a grid point"),
         (["Unnamed: 0", "850", "852"], "'Unnamed: 0' is not a grid point"),
         ("00:00 00:30 01:00 total", "'total' is not a grid point"),
+        (["00:00 - 00:30", "00:30 - 01:00", "total"], "'total' is not a grid point"),
+        ("1-2 1-3 1-4", "not a grid point"),
+        ("Jan-24 Feb-24 Mar-24", "not a grid point"),
+        ("30/Feb/2024 01/Mar/2024", "is not a date"),
         ("a b c", "'a' is not a grid point"),
         ("01/02/2024 01/03/2024", "day or the month"),
         ("2024-02-28 2024-02-30", "'2024-02-30' is not a date"),
@@ -234,3 +248,38 @@ def test_spreadsheet_headers(headers, points, tmp_path):
     book.save(tmp_path / "book.xlsx")
     frame = pd.read_excel(tmp_path / "book.xlsx")
     assert_reads(frame.assign(x=curves(frame.drop(columns="y"))), points)
+
+
+@pytest.mark.parametrize("prefix", ["x_", "x ", "x"])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        *("%d/%b/%Y", "%d-%b-%y", "%d%b%Y", "%d.%b.%Y", "%d %B %Y", "%d. %B %Y", "%b %d, %Y"),
+        *("%b/%d/%Y", "%Y-%b-%d", "%a %d %b %Y", "%A, %B %d, %Y", "%d%b%Y:%H:%M:%S"),
+        "%d/%b/%Y %I:%M %p",
+    ],
+)
+def test_dates_that_name_their_month(prefix, layout):
+    stamps = pd.date_range("2023-04-28", periods=8, freq="37D")
+    headers = [prefix + text for text in stamps.strftime(layout)]
+    days = (stamps - pd.Timestamp(0)).days
+    assert assert_reads(table(headers), days).axis == "date"
+    bare = [text.upper() for text in stamps.strftime(layout)]
+    assert_reads(curves(table(bare)).to_frame("x"), days)
+
+
+def test_wide_columns_of_times_of_day():
+    assert (
+        assert_reads(table("x_00:30 x_01:30 x_02:30 x_00:00"), [0.5, 1.5, 2.5, 24]).axis == "hours"
+    )
+    spans = [f"x {hour:02}:00 - {hour + 6:02}:00" for hour in range(0, 24, 6)]
+    assert_reads(table(spans), [3, 9, 15, 21])
+    with pytest.raises(SemifuncError, match="two numbers"):
+        read_curve(table([f"x_{n}{half}" for n in range(12) for half in ("", ":30")]), "x")
+
+
+@pytest.mark.parametrize("name", ["decay", "marker", "dec", "sep"])
+def test_names_that_begin_like_months_stay_names(name):
+    frame = table([f"{name}_{point}" for point in range(1998, 2006, 2)])
+    assert read_curve(frame, name).axis == "number"
+    assert curves(frame).iloc[0].grid.tolist() == [1998, 2000, 2002, 2004]

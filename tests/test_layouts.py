@@ -122,7 +122,7 @@ def test_a_given_grid_replaces_the_layouts_own(layout):
         ([1, 2, 3, 4, np.inf], "infinite"),
         ([1, 2, 3, 4, None], "missing"),
         ([1, 2, 3, 4, 2], "repeats the point 2"),
-        (np.ones((5, 1)), "one-dimensional"),
+        (np.ones((5, 2)), "one-dimensional"),
         ([[1, 2, 3, 4, 5]], "one-dimensional"),
         ("t", "one-dimensional"),
         (5, "one-dimensional"),

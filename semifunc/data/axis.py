@@ -13,7 +13,7 @@ import pandas as pd
 
 from semifunc.data.headers import clean
 from semifunc.data.numbers import NUMERIC_KINDS, cast_to_floats, show, to_floats
-from semifunc.data.times import EPOCH, clock_days, compact_dates, read_times
+from semifunc.data.times import EPOCH, clock_days, compact_dates, lost_their_colons, read_times
 from semifunc.errors import SemifuncError
 from semifunc.linalg import read_only
 
@@ -60,7 +60,7 @@ def sort_headers(
     points: np.ndarray, axis: str, what: str, zone: str | None = None
 ) -> tuple[Sampling, Order]:
     """As `sort_points`, for the points of column headers, which follow meters' conventions."""
-    if axis == "number" and _lost_their_colons(points):
+    if axis == "number" and lost_their_colons(points):
         points, axis = points // 100 + points % 100 / 60, "hours"
     elif axis == "number" and (dates := compact_dates(points)) is not None:
         points, axis = dates, "date"
@@ -68,15 +68,6 @@ def sort_headers(
     if axis == "hours" and len(points) > 2 and points[-1] == 0 and points[-2] < 24:
         points[-1] = 24 * (np.diff(points[:-1]) > 0).all()
     return sort_points(points, axis, what, zone)
-
-
-def _lost_their_colons(points: np.ndarray) -> bool:
-    """Whether the points run like 0030, 0100, 0130: even on a clock, and uneven as numbers."""
-    if len(points) < 12 or not (points.min() >= 0 and points.max() <= 2400):
-        return False
-    hours, minutes = np.divmod(np.sort(points), 100)
-    steps = np.diff(60 * hours + minutes)
-    return bool(minutes.max() < 60 and np.ptp(hours) > 1 and np.ptp(minutes) and not np.ptp(steps))
 
 
 def to_axis(values: Any, name: str = "grid", zone: str | None = "UTC") -> tuple[np.ndarray, str]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from semifunc.data.arrays import as_cell, as_vector, is_labelled, values_and_grid
 from semifunc.data.axis import Order, Sampling, to_axis
 from semifunc.data.cells import CellRows, common_length, grid_of_size, own_grids, with_grids
 from semifunc.data.curve import object_array
@@ -28,11 +29,12 @@ def curves(values: Any, grid: Any = None) -> CurveArray | pd.Series:
 
     Parameters
     ----------
-    values : 2-D array, list of rows, Series of rows, or DataFrame
+    values : 2-D array, list of rows, Series of rows, DataFrame or DataArray
         One curve in each row, with NaN for missing points and None for a missing row. A
         DataFrame's headers are the grid: numbers, numbers as text (``"850,5"``, ``"850 nm"``,
-        ``"X850"``), times of day (``"00:30"``) or dates. A row that is a Series has its index as
-        its grid.
+        ``"X850"``), times of day (``"00:30"``), dates, or intervals of these (``"00:00 - 00:30"``),
+        which stand for their middles. A row that is a Series has its index as its grid, and
+        xarray's DataArray the coordinate of its second dimension.
     grid : array-like, or a list with an array-like for each row, optional
         The points at which the curves are sampled, in the order of the columns of `values`:
         numbers, dates, times of day or durations. It replaces a DataFrame's headers. Where
@@ -55,6 +57,10 @@ def curves(values: Any, grid: Any = None) -> CurveArray | pd.Series:
     >>> df["x"].iloc[1]
     [4 5 6] (3 on 850..854)
     """
+    grid = as_vector(grid)
+    if is_labelled(values) and values.ndim == 2:
+        values, labels = values_and_grid(values, values.dims[0])
+        grid = labels if grid is None else grid
     if hasattr(values, "columns") and not isinstance(values, pd.DataFrame):
         raise SemifuncError("curves() takes a pandas DataFrame: convert this table to one first.")
     if isinstance(values, pd.DataFrame):
@@ -68,7 +74,7 @@ def curves(values: Any, grid: Any = None) -> CurveArray | pd.Series:
         raise SemifuncError(
             f"curves() takes a 2-D array, a list of rows or a DataFrame, not {show(values)}."
         )
-    return _from_rows(pd.Series(object_array(values), dtype=object), grid)
+    return _from_rows(pd.Series(object_array(map(as_cell, values)), dtype=object), grid)
 
 
 @checks_keywords

@@ -11,6 +11,13 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from semifunc.data.arrays import (
+    as_vector,
+    coordinate,
+    is_labelled,
+    row_dimension,
+    values_and_grid,
+)
 from semifunc.data.constructors import curves
 from semifunc.data.numbers import to_floats
 from semifunc.errors import SemifuncError, import_extra, suggest
@@ -31,19 +38,17 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.Series):
         return data.to_frame().T.infer_objects()
     if isinstance(data, Mapping):
-        if data and all(map(types.is_scalar, data.values())):
-            return pd.DataFrame([dict(data)])
-        columns = {name: _as_column(values) for name, values in data.items()}
-        try:
-            return pd.DataFrame(columns)
-        except ValueError as error:
-            raise SemifuncError(f"The data's columns do not make a table: {error}") from None
+        return _from_columns(data)
+    if is_labelled(data) and getattr(data, "name", None):
+        return _from_columns({data.name: data})
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return _from_columns({name: data[name] for name in data.dtype.names})
     if hasattr(data, "__arrow_c_stream__"):
         return _from_arrow(data)
     hint = ""
     if isinstance(data, str | os.PathLike):
         hint = " Read a file with pandas first, as in pd.read_csv(path)."
-    elif isinstance(data, np.ndarray):
+    elif isinstance(data, np.ndarray) or is_labelled(data):
         hint = ' Name the arrays in a dict, as in {"x": semifunc.curves(X, grid), "z": z}.'
     raise SemifuncError(
         f"The data must be a pandas, Polars, Arrow or Dask table, not {type(data).__name__}.{hint}"
@@ -56,13 +61,60 @@ def in_memory(data: Any, purpose: str) -> pd.DataFrame:
     return as_frame(data)
 
 
-def _as_column(values: Any) -> Any:
-    """Two dimensions are a curve for each row, whose headers, if it has any, are the grid."""
+def _from_columns(data: Mapping[Any, Any]) -> pd.DataFrame:
+    if data and all(map(types.is_scalar, data.values())):
+        return pd.DataFrame([dict(data)])
+    columns = dict(data)
+    if any(map(is_labelled, columns.values())):
+        columns = _without_labels(columns, is_dataset=hasattr(data, "coords"))
+    lengths = {len(values) for values in columns.values() if getattr(values, "ndim", 0)}
+    plain = {name: _as_column(values, max(lengths, default=1)) for name, values in columns.items()}
+    try:
+        return pd.DataFrame(plain)
+    except ValueError as error:
+        raise SemifuncError(f"The data's columns do not make a table: {error}") from None
+
+
+def _without_labels(columns: dict[Any, Any], is_dataset: bool) -> dict[Any, Any]:
+    """Labelled arrays as plain ones and as curves. The rows' coordinates become columns too."""
+    arrays = {name: values for name, values in columns.items() if is_labelled(values)}
+    rows, plain = row_dimension(columns), dict(columns)
+    labels = [own for array in arrays.values() if (own := coordinate(array, rows)) is not None]
+    if not all(np.array_equal(own, labels[0]) for own in labels[1:]):
+        raise SemifuncError(
+            f"The arrays differ in their coordinate {rows!r}, so their rows do not match. "
+            "Put them in one xarray Dataset, which aligns them."
+        )
+    for name, array in arrays.items():
+        if is_dataset and (rows not in array.dims or array.ndim > 2):  # no part of this table
+            del plain[name]
+        elif array.ndim == 2 and (array.shape[1] > 1 or array.dims[1] == rows):
+            plain[name] = curves(*values_and_grid(array, rows))
+        else:
+            plain[name] = np.asarray(array)
+        for label, values in array.coords.items():
+            if getattr(values, "dims", ()) == (rows,):
+                plain.setdefault(label, np.asarray(values))
+    return plain
+
+
+def _as_column(values: Any, rows: int) -> Any:
+    """Two dimensions are a curve for each row, whose headers, if it has any, are the grid.
+
+    Axes of length one do not count, since MATLAB and Keras give every vector a second one.
+    """
     if hasattr(values, "columns"):
         frame = as_frame(values)
+        if frame.shape[1] == 1:
+            return frame.iloc[:, 0]
         if frame.columns.equals(pd.RangeIndex(frame.shape[1])):
             return pd.Series(list(frame.to_numpy()), frame.index)
         return curves(frame)
+    if isinstance(values, np.ndarray) and values.ndim > 1:
+        values = np.asarray(values) if isinstance(values, np.matrix) else values
+        if rows > 1 and values.shape == (1, rows):
+            return values[0]
+        values = values.reshape(len(values), *(size for size in values.shape[1:] if size != 1))
     return list(values) if getattr(values, "ndim", 1) == 2 else values
 
 
@@ -168,6 +220,9 @@ def align_to_rows(values: Any, frame: pd.DataFrame, name: str) -> pd.Series:
     """One value for each row: a column by name, a Series by index, anything else by position."""
     if isinstance(values, str):
         return get_column(frame, values)
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    values = as_vector(values)
     if isinstance(values, pd.Series) and not values.index.equals(frame.index):
         if not values.index.is_unique or not frame.index.isin(values.index).all():
             raise SemifuncError(

@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from semifunc.data.arrays import as_vector
 from semifunc.data.axis import Order, Sampling, sort_headers, sort_points, to_axis
 from semifunc.data.headers import clean, find_columns, guess_names
 from semifunc.data.times import read_times, zone_of
 from semifunc.errors import SemifuncError
 
 _EXCEL_MIDNIGHT = dt.datetime(1900, 1, 1)
+_BIN = re.compile(r"(\D*?)(\d+(?:\.\d+)?)(?: ?[-\N{EN DASH}] ?| to )(\d+(?:\.\d+)?)(\D*)")
 
 
 def read_grid(grid: Any, what: str) -> tuple[Sampling, Order]:
     """A grid that the user gave as an array, checked and sorted. `what` opens the errors."""
+    grid = as_vector(grid)
     if not isinstance(grid, np.ndarray):
         ordered = pd.api.types.is_list_like(grid, allow_sets=False) and not isinstance(grid, dict)
         grid = pd.Series(grid) if ordered and getattr(grid, "ndim", 1) == 1 else None
@@ -30,6 +33,7 @@ def read_grid(grid: Any, what: str) -> tuple[Sampling, Order]:
 
 def read_headers(headers: Sequence[Any], what: str) -> tuple[Sampling, Order]:
     """The grid that column headers spell. `what` opens the errors."""
+    headers = [header.mid if isinstance(header, pd.Interval) else header for header in headers]
     if any(isinstance(header, dt.time) for header in headers):
         headers = [_as_clock(header) for header in headers]
     if len({isinstance(header, dt.date) for header in headers}) == 1 and not any(
@@ -59,7 +63,19 @@ def _not_a_point(text: str, example: str | None = None) -> SemifuncError:
     )
 
 
+def _middles_of_bins(texts: list[str]) -> np.ndarray | None:
+    """For labels such as `400-410`, if each bin begins where another ends."""
+    bins = [found for found in map(_BIN.fullmatch, texts) if found]
+    if len(bins) < max(len(texts), 2) or len({(found[1], found[4]) for found in bins}) > 1:
+        return None
+    lows, highs = np.array([[float(found[2]), float(found[3])] for found in bins]).T
+    adjoin = np.array_equal(np.sort(lows)[1:], np.sort(highs)[:-1])
+    return (lows + highs) / 2 if adjoin and (lows < highs).all() else None
+
+
 def _read_numbers(texts: list[str]) -> np.ndarray:
+    if (middles := _middles_of_bins(texts)) is not None:
+        return middles
     names = [name for name, count in guess_names(texts)[:2] if 2 * count > len(texts)]
     best: list[int] = []
     for name in ["", *(name for name in names if not re.match(r"[-+.]?\d", name))]:

@@ -14,6 +14,7 @@ import pandas as pd
 
 from semifunc.data.axis import Sampling, sort_headers
 from semifunc.data.cells import holds_curves, read_cells, regrid
+from semifunc.data.dates import with_numbered_month
 from semifunc.data.frames import misread_hint
 from semifunc.data.headers import MIN_COLUMNS, clean, find_columns, guess_names, header_unit
 from semifunc.data.labels import read_headers
@@ -22,6 +23,8 @@ from semifunc.data.times import read_times, zone_of
 from semifunc.errors import SemifuncError, suggest
 
 _Headers = tuple[Any, ...]
+_AFTER_NAME = re.compile(r"[\W_]?(\d+(?:[-/._]\d+[-/._]\d|[-/]\d\d$|:\d\d).*)")
+"""A separator, and what begins like a date or a time of day."""
 READER: ContextVar[Callable[..., SharedCurves | RaggedCurves]] = ContextVar("semifunc_reader")
 """Set where several fits share their curves."""
 
@@ -114,12 +117,18 @@ def _wide(headers: _Headers, name: str) -> tuple[np.ndarray, Sampling] | None:
 
 
 def _timed(headers: _Headers, name: str) -> tuple[list[int], np.ndarray, str, str | None] | None:
-    """The headers that are the name, a separator and a date, if there are enough of them."""
-    pattern = re.compile(re.escape(name) + r"[\W_]?(\d+(?:[-/._]\d+[-/._]\d|[-/]\d\d$).*)")
-    matches = {i: pattern.fullmatch(clean(str(header))) for i, header in enumerate(headers)}
-    texts = {position: match[1] for position, match in matches.items() if match and name}
+    """The headers that are the name, a separator and a date or a time, if there are enough."""
+    texts = {}
+    for position, header in enumerate(headers):
+        text = clean(str(header))
+        if not name or not text.startswith(name):
+            continue
+        if found := _AFTER_NAME.fullmatch(with_numbered_month(text[len(name) :])):
+            texts[position] = found[1]
     times = read_times(list(texts.values())) if len(texts) >= MIN_COLUMNS else None
     if times is None or np.isnan(times[0]).any():
+        return None
+    if times[1] == "hours" and find_columns(headers, name):  # "x_1:30" may lie between plain ones
         return None
     return list(texts), *times, zone_of(texts.values())
 

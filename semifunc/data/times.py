@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from semifunc.data.dates import with_numbered_month
 from semifunc.data.numbers import show
 from semifunc.errors import SemifuncError
 
 EPOCH = np.datetime64("1970-01-01")
 _COMPACT = ("%Y%m%d", "%Y%m", "%y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y.%m")
 _OFFSET = re.compile(r"(?<=:\d\d)([\d.]*) ?(Z|UTC|[-+]\d\d(?::?\d\d)?)$")
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _TIME = r"(?:[ T]\d\d?:\d\d[\d:.]* ?(?:[ap]m|Z|UTC|[-+][\d:]+)?)?"
 # Each pattern's groups are a common prefix and the point.
 _CLOCK, _R_CLOCK, _PLAIN_DATE, _YEAR_LAST = (
@@ -22,10 +23,15 @@ _CLOCK, _R_CLOCK, _PLAIN_DATE, _YEAR_LAST = (
     for pattern in (
         r"(\D*?)(-?\d+:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?(?: ?[ap]m)?|\d\d? ?[ap]m)",
         r"(X)([0-2]\d\.(?:00|15|30|45)(?:\.00)?)",
-        rf"(\D*?)((?:\d{{4}}(?:[-/._]\d\d?[-/._]\d\d?|[-/]\d\d|-?Q[1-4])"
-        rf"|(?:\d\d?[- ])?{_MONTH}[- ](?:\d\d?,? )?\d{{4}}){_TIME})",
+        rf"(\D*?)(\d{{4}}(?:[-/._]\d\d?[-/._]\d\d?|[-/]\d\d|-?Q[1-4]){_TIME})",
         rf"(\D*?)(\d\d?[-/.]\d\d?[-/.](?:\d\d){{1,2}}{_TIME})",
     )
+)
+# A bare hyphen or slash parts an interval only where it cannot belong to a date or to an offset.
+_INTERVALS = (
+    re.compile(r"(.*[\dm])(?: - | to | ?[\N{EN DASH}\N{EM DASH}] ?)(\w.*)", re.IGNORECASE),
+    re.compile(r"(\D*\d\d?:[\d:]+(?: ?[ap]m)?|\D*\d\d? ?[ap]m) ?- ?(\d.*)", re.IGNORECASE),
+    re.compile(r"(\D*\d{4}-\d\d-\d\d[^/]*)/(\d{4}-.*)"),
 )
 
 
@@ -69,28 +75,77 @@ def local_grid(days: np.ndarray, zone: str) -> np.ndarray:
     return np.where(first == second, local, (local + hour + later / 24) / 2)
 
 
-def compact_dates(points: np.ndarray) -> np.ndarray | None:
-    """The dates that numbers such as 20201125 spell, or None if they are plain numbers."""
+def _readings_as_dates(points: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Each layout in which all the numbers spell dates, with the days since 1970 that they give."""
     if not 1900 < points.min() <= points.max() < 1e14:
-        return None
-    uneven = np.ptp(np.diff(np.sort(points))) > 1e-6 if len(points) > 2 else False
+        return
     whole = not (points % 1).any()
+    if not whole and not np.allclose(points, points.round(2), rtol=0, atol=1e-9):
+        return
     texts = [f"{point:.0f}" if whole else f"{point:.2f}" for point in points]
     for layout in _COMPACT:
-        width = len(f"{pd.Timestamp(0):{layout}}")
-        if set(map(len, texts)) != {width} or whole == ("." in layout):
+        if set(map(len, texts)) != {_width(layout)} or whole == ("." in layout):
             continue
         stamps = pd.to_datetime(texts, format=layout, errors="coerce")
-        if stamps.hasnans or not 1900 < stamps.year.min() <= stamps.year.max() < 2100:
-            continue
-        days = clock_days(stamps, None)
+        if not stamps.hasnans and 1900 < stamps.year.min() <= stamps.year.max() < 2100:
+            yield layout, clock_days(stamps, None)
+
+
+def _width(layout: str) -> int:
+    return len(f"{pd.Timestamp(0):{layout}}")
+
+
+def _is_uneven(points: np.ndarray) -> bool:
+    return len(points) > 2 and bool(np.ptp(np.diff(np.sort(points))) > 1e-6)
+
+
+def compact_dates(points: np.ndarray) -> np.ndarray | None:
+    """The dates that headers such as 20201125 spell, or None if they are plain numbers."""
+    for layout, days in _readings_as_dates(points):
         # Short numbers are dates only where a calendar explains their jumps.
-        if width >= 8 or (uneven and np.ptp(np.diff(np.sort(days))) <= 3):
+        if _width(layout) >= 8 or (_is_uneven(points) and np.ptp(np.diff(np.sort(days))) <= 3):
             return days
-    texts = [text.zfill(8) for text in texts]
-    if whole and uneven and all(re.fullmatch(r"[0-3]\d[0-3]\d(19|20)\d\d", t) for t in texts):
+    if not 1e6 < points.min() <= points.max() < 1e8 or (points % 1).any() or not _is_uneven(points):
+        return None
+    texts = [f"{point:08.0f}" for point in points]
+    if all(re.fullmatch(r"[0-3]\d[0-3]\d(19|20)\d\d", text) for text in texts):
         return _settle_dates([f"{text[:2]}/{text[2:4]}/{text[4:]}" for text in texts], None)
     return None
+
+
+def lost_their_colons(points: np.ndarray) -> bool:
+    """Whether the points run like 0030, 0100, 0130: even on a clock, and uneven as numbers."""
+    if len(points) < 12 or not (points.min() >= 0 and points.max() <= 2400):
+        return False
+    hours, minutes = np.divmod(np.sort(points), 100)
+    steps = np.diff(60 * hours + minutes)
+    return bool(minutes.max() < 60 and np.ptp(hours) > 1 and np.ptp(minutes) and not np.ptp(steps))
+
+
+def refuse_times_as_digits(column: str, name: str, values: np.ndarray) -> None:
+    """Raise if a column's numbers spell dates or times, whose differences are then no durations.
+
+    `name` is the column as a formula writes it. They are not converted here, since a period might
+    be meant in days, months or hours.
+    """
+    points, plain = np.unique(values), f"If they are plain numbers, write I({name})."
+    if lost_their_colons(points):
+        raise SemifuncError(
+            f"{name} holds times of day written as numbers, such as {points[-1]:.0f}, which jump "
+            f"at each hour. Write I({name} // 100 + {name} % 100 / 60), which counts in hours. "
+            + plain
+        )
+    if len(points) < 6 or not _is_uneven(points):  # then the numbers serve as well as dates would
+        return
+    for layout, _ in _readings_as_dates(points):
+        digits = "{:.2f}" if "." in layout else "{:.0f}"
+        as_text = f".astype(float).map({digits!r}.format)"
+        raise SemifuncError(
+            f"{name} holds dates written as numbers, such as {points[-1]:.14g}, which jump at the "
+            f"end of a month or a year. Convert them with pd.to_datetime(data[{column!r}]"
+            f"{as_text}, format={layout!r}). Dates count in days, so a year is period=365.25. "
+            + plain
+        )
 
 
 def as_digits(days: np.ndarray, near: float) -> np.ndarray:
@@ -100,7 +155,34 @@ def as_digits(days: np.ndarray, near: float) -> np.ndarray:
 
 
 def read_times(texts: list[str], zone: str | None = "UTC") -> tuple[np.ndarray, str] | None:
-    """Times of day or dates, if that is what most of the texts are. The others are NaN."""
+    """Times of day or dates, if that is what most of the texts are. The others are NaN.
+
+    An interval, such as `00:00 - 00:30`, stands for its middle.
+    """
+    for pattern in _INTERVALS:
+        if 2 * sum(bool(pattern.fullmatch(text)) for text in texts) > len(texts):
+            return _read_intervals([pattern.fullmatch(text) for text in texts], zone)
+    return _read_instants(texts, zone)
+
+
+def _read_intervals(
+    intervals: list[re.Match[str] | None], zone: str | None
+) -> tuple[np.ndarray, str] | None:
+    starts = _read_instants([found[1] if found else "" for found in intervals], zone)
+    ends = _read_instants([found[2] if found else "" for found in intervals], zone)
+    if starts is None or ends is None or (starts[1], ends[1]) == ("hours", "date"):
+        return None
+    (start, axis), (end, end_axis) = starts, ends
+    if end_axis == "date":
+        return (start + end) / 2, axis
+    # An end that is a time of day is the next such time, which may be after midnight.
+    if axis == "hours":
+        return start + (end - start) % 24 / 2, axis
+    return start + (end / 24 - start) % 1 / 2, axis
+
+
+def _read_instants(texts: list[str], zone: str | None) -> tuple[np.ndarray, str] | None:
+    texts = [with_numbered_month(text) for text in texts]
     for pattern in (_CLOCK, _R_CLOCK, _PLAIN_DATE, _YEAR_LAST):
         matches = [match for match in map(pattern.fullmatch, texts) if match]
         if 2 * len(matches) <= len(texts):

@@ -21,9 +21,11 @@ import numpy as np
 import pandas as pd
 
 from semifunc.data.frames import column_names, has_column, no_column, plain_column
+from semifunc.data.groups import combinations
 from semifunc.data.layouts import is_curve
 from semifunc.data.times import zone_of
 from semifunc.errors import SemifuncError, outside_frame, suggest
+from semifunc.formula.advice import FROM_R, other_rows
 from semifunc.formula.parse import Code
 from semifunc.formula.safety import SAFE_FUNCTIONS, as_function, unsafe_part
 from semifunc.formula.stateful import NotFinite, with_state
@@ -31,6 +33,8 @@ from semifunc.internals import Categorical, stateful_class
 from semifunc.state import Function, stored
 
 Scope = Mapping[str, Any]
+_LAGS = {"shift", "diff", "pct_change", "rolling"}
+"""pandas' methods that leave the first rows missing, which would otherwise take the blame."""
 
 
 def quoted_name(text: str) -> str | None:
@@ -138,7 +142,7 @@ def _look_up(name: str, code: Code, frame: pd.DataFrame, scope: Scope) -> Any:
     elif called:
         known = [*SAFE_FUNCTIONS, "f", "s", "proj", "re", "offset"]
         place = code.part(root, rf"\b{root}(?=\s*\()")
-        hint = suggest("C" if root == "factor" else root, known)
+        hint = f" {FROM_R[root]}" if root in FROM_R else suggest(root, known)
         raise place.error(f"There is no function {root!r}.{hint}")
     else:
         raise unknown_column(code.part(name), name, frame)
@@ -192,7 +196,10 @@ class Expression:
     def bind(cls, code: Code, frame: pd.DataFrame, scope: Scope) -> Expression:
         if code.text.isidentifier() and has_column(frame, code.text):
             return cls(code.text, [code.text])
-        slots = _Slots(code.text, lambda name: has_column(frame, name)).slots
+        parsed = _Slots(code.text, lambda name: has_column(frame, name))
+        if _LAGS & {getattr(node, "attr", None) for node in ast.walk(parsed.tree)}:
+            raise code.error(other_rows(code.text))
+        slots = parsed.slots
         columns = list(dict.fromkeys(name for kind, name in slots if kind == "column"))
         for name in columns:
             if not has_column(frame, name):
@@ -285,7 +292,13 @@ class Expression:
 
 
 def _plain_value(value: Any) -> Any:
-    """A Series, an array or patsy's `C()`. What fits none of them fails here, as the expression."""
+    """A Series, an array or patsy's `C()`. What fits none of them fails here, as the expression.
+
+    A tuple of columns has a label for each combination of their values.
+    """
+    if isinstance(value, tuple):
+        parts = (part.data if isinstance(part, Categorical) else part for part in value)
+        return combinations([pd.Series(part) for part in parts]).to_numpy()
     if isinstance(value, Categorical):
         value.levels = None if value.levels is None else list(value.levels)
     elif not isinstance(value, pd.Series | pd.Categorical):

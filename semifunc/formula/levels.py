@@ -68,18 +68,15 @@ class Levels:
         return codes
 
     def _translate(self, value: Any) -> int:
-        if self._types == {type(value)} and not isinstance(value, datetime.datetime):
+        if self._types == {type(value)} and not isinstance(value, datetime.datetime | tuple):
             return -1
         if isinstance(value, float) and abs(value) > 2**53:
             raise SemifuncError(
                 f"{self.name} holds {value}, a float too large to tell ids apart. Read the column "
                 'with dtype="Int64" or as text.'
             )
-        codes = [
-            code
-            for code in self._by_meaning.get(_meaning(value), ())
-            if not (isinstance(value, str) and isinstance(self.known[code], str))
-        ]
+        alike = self._by_meaning.get(_meaning(value), ())
+        codes = [code for code in alike if not _differ_as_text(value, self.known[code])]
         if len(codes) > 1:
             first, second = (self.known[code] for code in codes[:2])
             raise SemifuncError(
@@ -89,8 +86,16 @@ class Levels:
         return codes[0] if codes else -1
 
 
+def _differ_as_text(value: Any, level: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_differ_as_text, value, level))
+    return isinstance(value, str) and isinstance(level, str) and value != level
+
+
 def _meaning(value: Any) -> Hashable:
     """What the forms of one value have in common: 7, 7.0 and "007", or a date and its text."""
+    if isinstance(value, tuple):
+        return tuple(map(_meaning, value))
     if isinstance(value, datetime.date | np.datetime64):
         return pd.Timestamp(value).tz_localize(None)
     if isinstance(value, Number) and not isinstance(value, Decimal):

@@ -46,7 +46,10 @@ class Code:
         return Code(text, self.formula, self.start + found.start(), self.start + found.end())
 
     def error(self, message: str) -> SemifuncError:
-        return SemifuncError(f"{message}\n{Origin(self.formula, self.start, self.end).caretize(4)}")
+        place = Origin(self.formula, self.start, self.end)
+        error = SemifuncError(f"{message}\n{place.caretize(4)}")
+        error.is_underlined = True
+        return error
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -54,7 +57,7 @@ class Code:
         try:
             yield
         except SemifuncError as error:
-            if str(error).endswith("^") or isinstance(error, ImportError):
+            if error.is_underlined or isinstance(error, ImportError):
                 raise
             raise self.error(str(error)) from error.__cause__
 
@@ -151,7 +154,15 @@ def _check_text(text: str) -> None:
         (r"`[^`]*`?", 'Backticks are not supported. Quote a column name as Q("a b").'),
         (r"(?<=[~+\s])\.(?=\s*($|[-+]))", "'.' is not supported. Name each term."),
         (r"\^", "'^' is not a power here. Write I(x**2), or (a + b)**2 for interactions."),
-        (r"\(\s*1\s*\|[^)]*\)", "Write a random intercept as re(group)."),
+        (
+            r"\(\s*1\s*\|[^)]*\)",
+            "Write a random intercept as re(group), or nested ones as re(a/b).",
+        ),
+        (
+            r"\b(re|strata)\(\s*\w+\s*(:|%in%)[^)]*\)",
+            "Write re(a/b) for b within a. For a level at each combination, and none for a alone, "
+            "write re((a, b)) or strata(a, b).",
+        ),
         (r"#", 'A formula has no comments. Quote a column name as Q("a #").'),
     ):
         if found := re.search(pattern, bare):
@@ -226,8 +237,8 @@ def outer_call(code: Code) -> Call | None:
     starred = any(isinstance(argument, ast.Starred) for argument in node.args)
     if starred or any(keyword.arg is None for keyword in node.keywords):
         raise code.error("Write each column and option out; * and ** are not supported.")
-    arguments = tuple(code.part(_source(code, argument)) for argument in node.args)
-    options = {str(word.arg): code.part(_source(code, word.value)) for word in node.keywords}
+    arguments = tuple(code.part(source_of(code, argument)) for argument in node.args)
+    options = {str(word.arg): code.part(source_of(code, word.value)) for word in node.keywords}
     if len(options) < len(node.keywords):
         raise code.error("An option is given twice.")
     return Call(ast.unparse(node.func), arguments, options, code)
@@ -240,5 +251,6 @@ def _depth(root: ast.AST) -> int:
     return depth
 
 
-def _source(code: Code, node: ast.expr) -> str:
+def source_of(code: Code, node: ast.expr) -> str:
+    """The text of a node of the code's syntax tree."""
     return ast.get_source_segment(code.text, node) or ast.unparse(node)

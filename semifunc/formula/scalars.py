@@ -17,6 +17,7 @@ from semifunc.data.frames import content_kind
 from semifunc.data.numbers import show, to_floats
 from semifunc.data.times import zone_of
 from semifunc.errors import SemifuncError, suggest, warn
+from semifunc.formula.advice import other_rows
 from semifunc.formula.expression import Expression, quoted_name
 from semifunc.formula.levels import Labels, Levels, order_levels
 from semifunc.internals import Categorical
@@ -59,6 +60,11 @@ class ScalarVariable:
     @property
     def shown_name(self) -> str:
         return quoted_name(self.name) or self.name
+
+    @property
+    def is_column(self) -> bool:
+        """Whether it is a column as it stands, and no expression of one."""
+        return quoted_name(self.name) is not None
 
     @property
     def is_label(self) -> bool:
@@ -244,7 +250,4 @@ class ScalarVariable:
                     alone[0], whole[row], rtol=1e-9, atol=1e-12 * np.abs(whole).max()
                 )
             if not same:
-                raise SemifuncError(
-                    f"{self.name} depends on other rows, so a prediction would depend on its "
-                    "batch. Use center() or standardize(), or compute it as a column first."
-                )
+                raise SemifuncError(other_rows(self.name))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from semifunc.data.arrays import as_vector
 from semifunc.errors import SemifuncError, check_choice, check_whole
 from semifunc.kernels.functions import Custom, Gaussian, Kernel, Matern, Polynomial, ThinPlate
 from semifunc.kernels.landmarks import spread_landmarks, typical_distance
@@ -24,6 +25,10 @@ KERNELS = ("spline", "gaussian", "matern", "polynomial", "adaptive")
 
 def anything(name: str, value: Any) -> Any:
     return value
+
+
+def vector(name: str, value: Any) -> Any:
+    return as_vector(value)
 
 
 def text(name: str, value: Any) -> str:
@@ -71,7 +76,7 @@ def kernel(name: str, value: Any) -> Any:
 
 
 CURVE: dict[str, Check] = {
-    "grid": anything,
+    "grid": vector,
     "domain": anything,
     "deriv": whole(0, 4),
     "gaps": one_of(*GapRule.kinds),

@@ -1,4 +1,7 @@
-"""`re(g)`: a random intercept for each level or, with `by=`, a random slope."""
+"""`re(g)`: a random intercept for each level or, with `by=`, a random slope.
+
+In `re(a/b)` the levels are the pairs of `a` and `b`, and `formula/nesting.py` adds `re(a)`.
+"""
 
 from __future__ import annotations
 
@@ -57,11 +60,24 @@ class RandomTerm(Term):
     def component(self, at: Any, deriv: int) -> Component:
         if deriv:
             raise SemifuncError(f"{self.label} has levels, and no derivative.")
-        if isinstance(at, pd.DataFrame):
-            at = at[self.name] if self.name in at.columns else at.iloc[:, 0]
-        levels = self.levels if at is None else list(at) if np.ndim(at) else [at]
+        levels = self.levels if at is None else self._asked(at)
         codes = Levels(self.levels, self.name).find(levels)
         return Component({self.name: levels}, self._indicators(codes), (codes < 0) * 1.0)
+
+    def _asked(self, at: Any) -> list[Any]:
+        """The levels that `at=` names. Those of nested groups are tuples, the outermost first."""
+        is_nested = isinstance(self.levels[0], tuple)
+        if not isinstance(at, pd.DataFrame):
+            is_one = isinstance(at, tuple) and is_nested or not pd.api.types.is_list_like(at)
+            return [at] if is_one else list(at)
+        if self.name in at.columns:
+            return list(at[self.name])
+        if not is_nested:
+            return list(at.iloc[:, 0])
+        names = self.name[1:-1].split(", ")
+        if not set(names) <= set(at.columns):
+            raise SemifuncError(f"at= needs the columns {names}, or a list of tuples.")
+        return list(at[names].itertuples(index=False, name=None))
 
     def info(self) -> TermInfo:
         description, no_ranges = f"{self.size} levels", np.zeros((0, 2))

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from semifunc.data.sources import SAMPLE_ROWS
+from semifunc.data.times import refuse_times_as_digits
 from semifunc.errors import SemifuncError, suggest
 from semifunc.formula.binder import Binder, Training
 from semifunc.formula.expression import option_value
+from semifunc.formula.nesting import combined, nested_parts, with_outer_levels, with_strata_combined
 from semifunc.formula.parse import Call, Code, Formula, parse
 from semifunc.formula.reader import Reader
 from semifunc.formula.safety import as_function
@@ -29,7 +31,8 @@ def parse_formula(text: str) -> Formula:
             f"The formula must be text, such as 'y ~ f(x)', and come before the data; "
             f"this is a {type(text).__name__}."
         )
-    return parse(text, frozenset([*NOT_TERMS, *(kind.call for kind in Term.kinds.values())]))
+    formula = parse(text, frozenset([*NOT_TERMS, *(kind.call for kind in Term.kinds.values())]))
+    return with_strata_combined(formula)
 
 
 @dataclass
@@ -51,7 +54,8 @@ def declare_terms(formula: Formula, binder: Binder) -> DeclaredTerms:
     """Register the terms' variables with `binder`."""
     ordinary = [tuple(binder.scalar(code, "either") for code in term) for term in formula.ordinary]
     offsets = [_offset(call, binder) for call in formula.calls if call.name == "offset"]
-    specs = [_spec(call, binder) for call in formula.calls if call.name not in NOT_TERMS]
+    calls = [call for call in formula.calls if call.name not in NOT_TERMS]
+    specs = [_spec(call, binder) for call in with_outer_levels(calls)]
     if sum(spec.kind.is_error for spec in specs) > 1:
         raise SemifuncError("A model takes one ar1(). Its by= gives each subject a series.")
     return DeclaredTerms(ordinary, offsets, specs)
@@ -60,6 +64,8 @@ def declare_terms(formula: Formula, binder: Binder) -> DeclaredTerms:
 def bind_terms(declared: DeclaredTerms, training: Training) -> tuple[list[TermSpec], Design]:
     """The terms' specs for these data, and a design without them."""
     ordinary, reader = list(declared.ordinary), training.reader
+    for spec in declared.specs:
+        _check_times(spec, training)
     specs = [split for spec in declared.specs for split in _split_by(spec, reader, ordinary)]
     parametric, owner = Parametric.learn(ordinary, training), None
     specs = [spec for spec in specs if spec.options.get("rho") != 0]  # which declares independence
@@ -86,6 +92,19 @@ def _offset(call: Call, binder: Binder) -> str:
     if len(call.arguments) != 1 or call.options:
         raise call.code.error("offset() takes one expression and no options.")
     return binder.scalar(call.arguments[0], "number")
+
+
+def _check_times(spec: TermSpec, training: Training) -> None:
+    """A cycle and a serial correlation need true distances, which 20210131 and 20210201 lack."""
+    period = spec.get("period")
+    periods = period if isinstance(period, list) else [period] * len(spec.inputs)
+    for key, own_period in zip(spec.inputs, periods):
+        variable = training.reader.scalars.get(key)
+        if variable is None or variable.axis != "number" or not variable.is_column:
+            continue
+        if variable.role == "time" or (own_period and spec.kind.takes == "axis"):
+            with spec.code.blamed():
+                refuse_times_as_digits(variable.shown_name, variable.name, training.block[key])
 
 
 def _spec(call: Call, binder: Binder) -> TermSpec:
@@ -126,8 +145,8 @@ def _spec(call: Call, binder: Binder) -> TermSpec:
             for code in (curve, *others)
         ]
     else:
-        inputs = [binder.scalar(code, kind.takes) for code in call.arguments]
-    label = f"{call.name}({', '.join(code.text for code in call.arguments)})"
+        inputs = [_scalar(code, binder, kind.takes) for code in call.arguments]
+    label = f"{call.name}({', '.join(_shown(code, kind.takes) for code in call.arguments)})"
     for name in sorted(kind.input_options.keys() & call.options.keys()):
         inputs.append(_by(call.options[name], binder, kind.input_options[name]))
         label += f":{binder.reader.scalars[inputs[-1]].name}" * (name == "by")
@@ -139,7 +158,15 @@ def _spec(call: Call, binder: Binder) -> TermSpec:
 def _by(code: Code, binder: Binder, role: str) -> str:
     if quoted := re.fullmatch(r"""(['"])(.*)\1""", code.text):
         code = replace(code, text=quoted[2] if quoted[2].isidentifier() else f"Q({code.text})")
-    return binder.scalar(code, role)
+    return _scalar(code, binder, role)
+
+
+def _scalar(code: Code, binder: Binder, role: str) -> str:
+    return binder.scalar(combined(nested_parts(code)) if role == "group" else code, role)
+
+
+def _shown(code: Code, role: str) -> str:
+    return "/".join(part.text for part in nested_parts(code)) if role == "group" else code.text
 
 
 def _split_by(spec: TermSpec, reader: Reader, ordinary: list[tuple[str, ...]]) -> list[TermSpec]:
