@@ -17,7 +17,7 @@ from sklearn.model_selection import cross_val_score
 
 import semifunc
 from semifunc import SemifuncError, sflm
-from semifunc.families import Quantile
+from semifunc.families import Cox, Quantile
 from semifunc.sklearn import SFLMClassifier, SFLMRegressor
 
 FOLDER = Path(__file__).parent / "reference"
@@ -25,6 +25,7 @@ STORED = json.loads((FOLDER / "families.json").read_text())
 DATA = pd.read_csv(FOLDER / "data.csv").join(pd.read_csv(FOLDER / "families.csv"))
 RESPONSES = {name: name for name in STORED["fits"]} | {"t": "t_", "cox": "Surv(time, event)"}
 CASES = {name: (response, name) for name, response in RESPONSES.items()} | {
+    "cox": (RESPONSES["cox"], Cox(ties="breslow")),  # as in mgcv
     "quantile": ("y_gaussian", Quantile(0.75)),
     "cbind": ("cbind(ordinal, 3 - ordinal)", "binomial"),
 }
@@ -86,7 +87,7 @@ def test_cox_counts_the_events_of_all_complete_rows(tmp_path):
 def test_cox_leverages_and_survival_are_in_range():
     results = fit("cox")
     assert results.get_influence().hat_matrix_diag.max() < 1
-    curves = results.survival(DATA, [0, 5, 20, 1000]).to_numpy()
+    curves = results.survival(DATA, [0, 5, 20, 40]).to_numpy()
     assert (curves[:, 0] == 1).all() and (np.diff(curves) < 0).all()
 
 
@@ -192,7 +193,7 @@ def test_scikit_learn():
         cross_val_score(SFLMClassifier("f(x) + s(z)"), DATA, DATA["multinomial"], cv=3).min() > 0.5
     )
     cox = SFLMRegressor("f(x) + s(z) + group", family="cox").fit(DATA, DATA[["time", "event"]])
-    close(cox.predict(DATA), fit("cox").fittedvalues)
+    close(cox.predict(DATA), sflm(fit("cox").formula, DATA).fittedvalues)
     assert cox.score(DATA, DATA[["time", "event"]]) > 0.65
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import combinations
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -96,6 +96,12 @@ class Family(ABC):
     models_mean: ClassVar[bool] = True
     """Whether `mean` is the response's expectation, and not a quantile or a hazard."""
     weights_are_trials: ClassVar[bool] = False
+    weights_count_rows: ClassVar[bool] = False
+    """Whether a weight of two is two rows, since no scale could take up the weights' unit."""
+    options: ClassVar[tuple[str, ...]] = ("link",)
+    """Which of the fields that our families have a user may choose. The fit sets the others."""
+    deviance_compares: ClassVar[bool] = False
+    """Whether two fits' deviances differ by twice their log likelihood ratio, times the scale."""
     is_rowwise: ClassVar[bool] = True
     """Whether the likelihood is a product over the rows."""
     has_intercept: ClassVar[bool] = True
@@ -123,6 +129,8 @@ class Family(ABC):
     average: float = 0.0
     weight_unit: float = 1.0
     """Where the shape sets the scale, weights are relative to their mean, which this is."""
+    is_fitted: bool = field(default=False, repr=False)
+    """Whether a fit has set its fields, and not a user."""
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -180,7 +188,7 @@ class Family(ABC):
             return cls.kinds[name]()
         family = family() if isinstance(family, type) else family
         if isinstance(family, Family):
-            return family
+            return family._as_chosen()
         titles = {kind.title.replace(" ", "").lower(): kind for kind in cls.kinds.values()}
         ours = titles.get(type(family).__name__.lower())
         if ours is None or not hasattr(family, "link"):
@@ -189,6 +197,33 @@ class Family(ABC):
                 f"kind, and not {type(family).__name__}."
             )
         return ours(link=family.link)
+
+    def _as_chosen(self) -> Self:
+        """Without what an earlier fit has estimated. Arguments that a fit would ignore are refused.
+
+        That is not left to the constructor, through which model files are read too.
+        """
+        kind = type(self)
+        ours = next(base for base in kind.__mro__ if base.__module__.startswith(__package__))
+        of_the_fit = {own.name for own in fields(ours)} - set(self.options)
+        names = [own.name for own in fields(self) if own.init and own.name not in of_the_fit]
+        chosen = kind(**{name: getattr(self, name) for name in names})
+        for name in [] if self.is_fitted else sorted(of_the_fit):
+            given, default = getattr(self, name), getattr(chosen, name)
+            if name == "link" and not given.is_named(self.default_link):
+                raise SemifuncError(
+                    f"The {self.title} family has the {self.default_link} link only, and not "
+                    f"{given.name}. Leave link= out."
+                )
+            if name != "link" and not np.array_equal(given, default):
+                raise SemifuncError(
+                    f"The {self.title} family does not take {name}=, which the fit sets. Its "
+                    f"options are: {', '.join(self.options) or 'none'}."
+                )
+        return chosen
+
+    def check_loaded(self) -> None:
+        self.is_fitted = True
 
     def with_scale(self, scale: float) -> Self:
         raise SemifuncError(f"The {self.title} family has no scale to fix. Leave scale= out.")
@@ -204,12 +239,27 @@ class Family(ABC):
             raise SemifuncError(
                 f"The response {response.name} has one value in every row: there is nothing to fit."
             )
+        self.check_weights(response)
         shape = self.starting_shape(self.observed(response.sample)[0])
         weights = response.weights if self.shape_sets_scale else None
         unit = 1.0 if weights is None else float(weights.mean())
         return replace(self, average=response.mean, shape=shape, weight_unit=unit)
 
+    def check_weights(self, response: Response) -> None:
+        weights = response.weights
+        if weights is None or not self.weights_count_rows:
+            return
+        if np.abs(weights - np.round(weights)).max() > 1e-6:
+            raise SemifuncError(
+                f"The weights of the {self.title} family count rows, and must be whole numbers. "
+                "For survey or propensity weights, use sampling_weights=."
+            )
+
     # During the fit
+
+    def beside_random_effects(self) -> Self:
+        """The family in a model that has some."""
+        return self
 
     @property
     def predictor_labels(self) -> list[str]:
@@ -327,6 +377,17 @@ class Family(ABC):
 
     # After the fit
 
+    def with_seen_variance(
+        self, response: Array, predictor: Array, weights: Array | None, edf_share: float
+    ) -> Self:
+        """With what a sample of the residuals shows about the variance of a new response."""
+        return self
+
+    @property
+    def dispersion(self) -> float:
+        """A shape parameter that is reported as the scale. Reported deviances are free of it."""
+        return 1.0
+
     def robustness(self, pearson: float, df: float) -> float:
         """From 0 to 1: how far errors should rest on the residuals, and not on `variance`."""
         return 0.0
@@ -390,6 +451,10 @@ class Family(ABC):
                 break
         return float(self.deviances(response, at(level)) @ weights)
 
+    def new_variance(self, predictor: Array, noise: float, weights: Array) -> Array:
+        """Of a new response about its mean, at the scale `noise`."""
+        return noise * self.variance(predictor) / weights
+
     def interval(
         self, predictor: Array, error: Array, reach: Array, noise: float, weights: Array
     ) -> Array:
@@ -398,7 +463,7 @@ class Family(ABC):
             return np.full((len(predictor), 2), np.nan)
         mean, error = self.mean(predictor), error * self.slope(predictor)
         weights = weights / self.weight_unit
-        variance = noise * self.variance(predictor) / weights + error**2
+        variance = self.new_variance(predictor, noise, weights) + error**2
         with np.errstate(all="ignore"):
             limits = [self.quantile(p, mean, variance, weights) for p in special.ndtr(reach)]
         return np.column_stack(limits)

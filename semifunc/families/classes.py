@@ -22,7 +22,8 @@ class ClassFamily(Family):
     default_link = "Logit"
     response_role = "label"
     diagnostics = "classes"
-    is_discrete = True
+    is_discrete = weights_count_rows = deviance_compares = True
+    options = ()
 
     classes: list[Any] = field(default_factory=list)
     shares: Array = field(default_factory=lambda: np.zeros(0))
@@ -38,6 +39,7 @@ class ClassFamily(Family):
                 f"The {self.name} family needs 2 to {MOST_CLASSES} classes, but {response.name} "
                 f"has {count:,}."
             )
+        self.check_weights(response)
         counts = np.bincount(self.observed(response.sample)[0], minlength=count) + 0.5
         return replace(self, classes=list(response.levels), shares=counts / counts.sum())
 

@@ -1,4 +1,4 @@
-"""Cox's proportional hazards, by the partial likelihood with Breslow's treatment of ties.
+"""Cox's proportional hazards, by the partial likelihood with Efron's or Breslow's ties.
 
 A response has the columns time, event, stratum and weight.
 """
@@ -10,99 +10,54 @@ from typing import Any, Self
 
 import numpy as np
 
-from semifunc.errors import SemifuncError
+from semifunc.errors import SemifuncError, check_choice
 from semifunc.families.base import Expansion, Family, NullModel, Response
 from semifunc.families.measures import concordance
+from semifunc.families.risk_sets import RiskSets
 from semifunc.formula.reader import RESPONSE, SECOND_RESPONSE, STRATA, WEIGHTS, Block
-from semifunc.pieces import Banded, Piece, overlap, transpose_times
 from semifunc.state import Array, stored
 
 
-class RiskSets:
-    """Who is at risk at each time of an event, in each stratum, under a linear predictor."""
-
-    def __init__(self, response: Array, predictor: Array) -> None:
-        times, self.events, strata, self.weights = response.T
-        order = np.lexsort((times, strata))
-        times, strata = times[order], strata[order]
-        new_time = np.append(True, (np.diff(strata) != 0) | (np.diff(times) != 0))
-        place = np.cumsum(new_time) - 1
-        deaths = np.bincount(place, (self.events * self.weights)[order])
-        starts, self.deaths = np.flatnonzero(new_time)[deaths > 0], deaths[deaths > 0]
-        self.times, self.strata = times[starts], strata[starts]
-        """These three are for each time of an event, in each stratum."""
-        self.passed, self.before = np.empty((2, len(times)), int)
-        """For each row: how many of those times it has seen, and how many are of earlier strata."""
-        self.passed[order] = np.cumsum(deaths > 0)[place]
-        self.before[order] = np.searchsorted(self.strata, strata)
-        self.shift = predictor.max()
-        self.risks = np.exp(predictor - self.shift)
-        at_risk = self.risks * self.weights * (self.passed > self.before)
-        self._last_times = Banded(np.maximum(self.passed - 1, 0), at_risk[None], len(starts))
-        self.totals = np.maximum(self._at_risk([np.ones((len(times), 1))])[:, 0], 1e-300)
-        self.jumps = self.deaths / self.totals
-        self.expected = self.risks * self.so_far(self.jumps)
-
-    def _at_risk(self, pieces: list[Piece]) -> Array:
-        """Their columns times the risks, summed over those at risk at each time of an event.
-
-        Each stratum is summed by itself, since their risks may be of quite different sizes.
-        """
-        ends = np.cumsum([0, *(piece.shape[1] for piece in pieces)])
-        sums = np.empty((len(self.deaths), ends[-1]), order="F")
-        for piece, start, stop in zip(pieces, ends, ends[1:]):
-            sums[:, start:stop] = transpose_times(*overlap(self._last_times, piece)[1:])  # type: ignore[index]
-        for stratum in np.split(sums, np.flatnonzero(np.diff(self.strata)) + 1):
-            np.cumsum(stratum[::-1], axis=0, out=stratum[::-1])
-        return sums
-
-    def so_far(self, values: Array) -> Array:
-        """For each row, the sum over the times of events that it has seen."""
-        sums = np.concatenate([np.zeros((1, *values.shape[1:])), np.cumsum(values, axis=0)])
-        return sums[self.passed] - sums[self.before]
-
-    def means(self, columns: Array) -> Array:
-        """The columns' mean over those at risk, at each time of an event."""
-        return self._at_risk([columns]) / self.totals[:, None]
-
-    def log_likelihoods(self) -> Array:
-        return np.log(np.where(self.events > 0, self.risks / self.totals[self.passed - 1], 1.0))
-
-    def coupling(self, pieces: list[Piece]) -> Array:
-        sums = self._at_risk(pieces)
-        sums *= (np.sqrt(self.deaths) / self.totals)[:, None]
-        return sums.T @ sums
-
-    def centre(self, columns: Array) -> tuple[Array, Array]:
-        means = self.means(columns)
-        hazards = np.maximum(self.so_far(self.jumps), 1e-300)[:, None]
-        usual = self.so_far(means * self.jumps[:, None]) / hazards
-        lacking = (usual - means[self.passed - 1]) * (self.events * self.weights)[:, None]
-        return columns - usual, lacking
-
-
-@stored("cox family", "events")
+@stored("cox family", "events ties")
 @dataclass(eq=False, kw_only=True)
 class Cox(Family):
+    """Cox's model, for a response `Surv(time, event)`.
+
+    Parameters
+    ----------
+    ties : {"efron", "breslow"}
+        The approximation for events that share a time. Breslow's shrinks hazard ratios towards one
+        where many do.
+    """
+
     name = "cox"
     default_link = "Log"
     response_call = "Surv"
     response_columns = ["time", "event"]
-    risk_sets = RiskSets
+    options = ("ties",)
+    weights_count_rows = True
     predictor_name, ratio_name, diagnostics = "log hazard", "HR", "survival"
     models_mean = False
     is_rowwise = False
     has_intercept = False
 
+    ties: str = "efron"
     events: int = 0
     """0 in a model file that did not count them."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("ties", self.ties, ("efron", "breslow"))
+
+    def risk_sets(self, response: Array, predictor: Array) -> RiskSets:
+        return RiskSets(response, predictor, self.ties)
 
     def describe_response(self, name: str, levels: list[Any]) -> str:
         return f"{name}, {self.events} events" if self.events > 1 else name
 
     @property
     def description(self) -> str:
-        return "Cox (Breslow's ties)"
+        return f"Cox ({self.ties.title()}'s ties)"
 
     @property
     def can_separate(self) -> bool:
@@ -126,6 +81,7 @@ class Cox(Family):
             raise SemifuncError(
                 f"Times must not be negative, but {response.name} starts at {response.low:g}."
             )
+        self.check_weights(response)
         return replace(self, average=1.0, events=round(response.second_total))
 
     def start(self, response: Array) -> Array:
@@ -133,15 +89,15 @@ class Cox(Family):
 
     @np.errstate(all="ignore")
     def log_likelihoods(self, response: Array, predictor: Array) -> Array:
-        return RiskSets(response, predictor).log_likelihoods()
+        return self.risk_sets(response, predictor).log_likelihoods()
 
     def derivatives(self, response: Array, predictor: Array) -> tuple[Array, Array]:
-        sets = RiskSets(response, predictor)
+        sets = self.risk_sets(response, predictor)
         return sets.events - sets.expected, np.maximum(sets.expected, 1e-15)
 
     @np.errstate(all="ignore")
     def expand(self, response: Array, predictor: Array, weights: Array | None) -> Expansion:
-        sets = RiskSets(response, predictor)
+        sets = self.risk_sets(response, predictor)
         return Expansion(
             -2 * float(sets.log_likelihoods() @ sets.weights),
             (sets.events - sets.expected) * sets.weights,

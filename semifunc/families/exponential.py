@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import ClassVar, Self
 
 import numpy as np
 from scipy import special
 
-from semifunc.errors import warn
+from semifunc.errors import SemifuncError, warn
 from semifunc.families.base import Family
 from semifunc.state import Array
 
@@ -19,7 +20,16 @@ class ExponentialFamily(Family):
     """Weights are inverse variances. The loss is the deviance."""
 
     mean_range: ClassVar[tuple[float, float]] = (0.0, 1e150)
+    options = ("link", "scale")
+    deviance_compares = True
     scale: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        scale: object = self.scale
+        is_number = isinstance(scale, Real) and not isinstance(scale, bool)
+        if self.scale is not None and not (is_number and 0 < self.scale < np.inf):
+            raise SemifuncError(f"scale must be a positive number, not {scale!r}.")
 
     @abstractmethod
     def variance_function(self, mean: Array) -> Array: ...

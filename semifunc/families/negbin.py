@@ -17,6 +17,7 @@ class NegativeBinomial(Family):
     default_link = "Log"
     wanted = "counts, none of them negative"
     shape_sets_scale = False
+    weights_count_rows = True
     tolerance = 1e-5
     shape_bounds = {"theta": (-8.0, 10.0)}
 

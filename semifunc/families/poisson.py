@@ -13,6 +13,8 @@ from semifunc.families.exponential import CountingFamily
 from semifunc.formula.reader import RESPONSE
 from semifunc.state import Array, stored
 
+VARIANCE_ROUNDS = 8
+
 
 def starting_count(response: Array, average: float) -> Array:
     """Near the count itself, but near the average for rare events."""
@@ -27,7 +29,7 @@ def count_quantile(level: float, mean: Array, variance: Array) -> Array:
     return stats.nbinom.ppf(level, mean * success / (1 - success), success)
 
 
-@stored("poisson family", "")
+@stored("poisson family", "seen_variance")
 @dataclass(eq=False, kw_only=True)
 class Poisson(CountingFamily):
     name = "poisson"
@@ -35,16 +37,38 @@ class Poisson(CountingFamily):
     wanted = "counts, none of them negative"
 
     is_whole: bool = True
-    usual_weight: float = 1.0
-    """The scale that weights give to whole counts which are not overdispersed."""
+    count_scale: float | None = 1.0
+    """The scale of counts that are Poisson's. None if the response is no count, nor its rate."""
+    has_random_effects: bool = False
+    seen_variance: list[float] | None = None
+    """For overdispersed counts: `a` and `b` of the variance `a μ / weight + b μ²`."""
 
     def valid(self, low: float, high: float) -> bool:
         return low >= 0
 
     def prepared(self, response: Response) -> Self:
-        is_whole = not (response.sample[RESPONSE] % 1).any()
-        usual = response.weights.mean() if is_whole and response.weights is not None else 1.0
-        return replace(super().prepared(response), is_whole=is_whole, usual_weight=usual)
+        values = response.sample[RESPONSE]
+        weights = np.ones(1) if response.weights is None else response.weights
+        is_whole, count_scale = not (values % 1).any(), None
+        if is_whole:
+            count_scale = float(weights.mean())
+        elif np.allclose(values * weights, np.round(values * weights), 0, 1e-6):
+            count_scale = 1.0  # rates, with their exposures as the weights
+        return replace(super().prepared(response), is_whole=is_whole, count_scale=count_scale)
+
+    def beside_random_effects(self) -> Self:
+        return replace(self, has_random_effects=True)
+
+    def working_scale(self, pearson: float, df: float) -> float | None:
+        """Beside random effects: Poisson's own, and Pearson's as far as that is clearly larger.
+
+        The effects' estimates follow small counts more closely than their edf says. That leaves
+        Pearson's statistic too small, and the effects' variance is measured against it.
+        """
+        if self.scale or not self.has_random_effects or self.count_scale is None:
+            return self.scale
+        excess = pearson / max(df, 1.0) - self.count_scale
+        return self.count_scale + self.robustness(pearson, df) * excess
 
     @property
     def can_separate(self) -> bool:
@@ -66,7 +90,33 @@ class Poisson(CountingFamily):
 
     def robustness(self, pearson: float, df: float) -> float:
         """Counts that are not Poisson need not have a variance in proportion to their mean."""
-        return 0.0 if self.scale else self.dispersion_is_clear(pearson / self.usual_weight, df)
+        if self.scale:
+            return 0.0
+        return self.dispersion_is_clear(pearson / (self.count_scale or 1.0), df)
+
+    def with_seen_variance(
+        self, response: Array, predictor: Array, weights: Array | None, edf_share: float
+    ) -> Self:
+        """A regression of the squared residuals, each weighted by its own expectation."""
+        from scipy.optimize import nnls
+
+        mean = self.variance(predictor)
+        squares = (response - mean) ** 2 / (1 - edf_share)
+        columns = np.column_stack([mean / (1.0 if weights is None else weights), mean**2])
+        least = (self.count_scale or 0.0) * columns[:, 0]  # no count varies less than Poisson's
+        expected = columns[:, 0]
+        for _ in range(VARIANCE_ROUNDS):
+            relative = columns / expected[:, None]
+            units = np.linalg.norm(relative, axis=0)
+            excess = nnls(relative / units, (squares - least) / expected)[0] / units
+            expected = np.maximum(least + columns @ excess, 1e-300)
+        return replace(self, seen_variance=[(self.count_scale or 0.0) + excess[0], excess[1]])
+
+    def new_variance(self, predictor: Array, noise: float, weights: Array) -> Array:
+        if self.seen_variance is None:
+            return super().new_variance(predictor, noise, weights)
+        mean, (linear, quadratic) = self.variance(predictor), self.seen_variance
+        return linear * mean / weights + quadratic * mean**2
 
     def least_scale(self) -> float:
         return 1.0 if self.is_whole else 1e-300

@@ -32,6 +32,10 @@ class Tweedie(Family):
         power = 1 + special.expit(self.shape[1])
         return np.exp(self.shape[0]) * self.average ** (2 - power), power
 
+    @property
+    def dispersion(self) -> float:
+        return float(self._shape[0])
+
     def shape_values(self) -> dict[str, float]:
         return dict(zip(self.shape_bounds, self._shape))
 

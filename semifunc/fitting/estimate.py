@@ -66,7 +66,8 @@ class Estimate:
 
     @cached_property
     def family(self) -> Family:
-        return self.model.family.with_shape(self.coefficients[self.design.shape_columns])
+        family = self.model.family.with_shape(self.coefficients[self.design.shape_columns])
+        return replace(family, is_fitted=True)
 
     @cached_property
     def predictor(self) -> LinearPredictor:

@@ -55,7 +55,10 @@ class Answers(ByRow):
         return hypotheses.nested_test(self, restricted)
 
     def survival(self, new: Any, times: Any) -> pd.DataFrame:
-        """For Cox's model: each row's chance of no event until each of `times`."""
+        """For Cox's model: each row's chance of no event until each of `times`.
+
+        It is NaN past the last time at which anyone of the row's stratum was followed.
+        """
         return self.survival_bands(new, times)["estimate"]
 
     def survival_bands(self, new: Any, times: Any, alpha: float = 0.05) -> dict[str, pd.DataFrame]:
@@ -73,7 +76,11 @@ class Answers(ByRow):
     def _hazard_trends(self) -> tuple[pd.DataFrame, Array, Array]:
         parts = self.predict_terms()
         parts = parts.loc[:, ~np.array([str(name).startswith("offset(") for name in parts])]
-        return survival.hazard_trends(self._rows.risk_sets, self._rows.predictor, parts)
+        rows, clusters = self._rows, None
+        if self._fit.uncertainty.sandwich is not None:  # its errors are robust, and so is this test
+            has_groups = rows.estimate.model.groups is not None and rows.groups is not None
+            clusters = rows.groups if has_groups else np.arange(len(parts))
+        return survival.hazard_trends(rows.risk_sets, rows.predictor, parts, clusters)
 
     def _need_cox(self) -> None:
         if self.family.risk_sets is None:

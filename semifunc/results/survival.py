@@ -11,7 +11,7 @@ from scipy import special
 
 from semifunc.data.frames import as_frame
 from semifunc.errors import SemifuncError
-from semifunc.families.cox import RiskSets
+from semifunc.families.risk_sets import RiskSets
 from semifunc.formula.reader import COUNT, STRATA, Block
 from semifunc.linalg import row_squares
 from semifunc.results.model import FittedModel
@@ -19,10 +19,10 @@ from semifunc.results.prediction import over_new, row_factors, unmodelled_varian
 from semifunc.state import Array, stored
 
 
-@stored("baseline hazard", "strata times hazard variance pulls")
+@stored("baseline hazard", "strata times hazard variance pulls ends")
 @dataclass(eq=False)
 class Baseline:
-    """Breslow's cumulative hazard at a predictor of zero, by stratum and time of an event."""
+    """The cumulative hazard at a predictor of zero, by stratum and time of an event."""
 
     strata: Array
     times: Array
@@ -31,14 +31,19 @@ class Baseline:
     """Given the coefficients."""
     pulls: Array
     """How its log falls with the coefficients, along the root of their covariance."""
+    ends: Array | None = None
+    """For each stratum, the last time at which anyone was followed. Early files lack them."""
 
     @classmethod
     def of(cls, sets: RiskSets, factors: Array) -> Baseline:
-        jumps = sets.jumps * np.exp(-sets.shift)
-        steps = [jumps, jumps**2 / sets.deaths, sets.means(factors) * jumps[:, None]]
+        steps = [sets.jumps, sets.jump_variances(), sets.jump_slopes(factors)]
         sums = pd.DataFrame(np.column_stack(steps)).groupby(sets.strata).cumsum().to_numpy()
+        hazard, variance = sums[:, 0] * np.exp(-sets.shift), sums[:, 1] * np.exp(-2 * sets.shift)
         pulls = (sums[:, 2:] / sums[:, :1]).astype(np.float32)
-        return cls(sets.strata, sets.times, sums[:, 0], sums[:, 1], pulls)
+        times, strata = sets.response[:, 0], sets.response[:, 2].astype(int)
+        ends = np.zeros(strata.max() + 1)
+        np.maximum.at(ends, strata, times)
+        return cls(sets.strata, sets.times, hazard, variance, pulls, ends)
 
 
 def _rows(fit: FittedModel, block: Block) -> Array:
@@ -68,6 +73,8 @@ def survival(
         errors[:, number] = np.sqrt(spread + rest + baseline.variance[place] / hazard**2)
         has_begun = (place >= 0) & (baseline.strata[place] == strata)
         hazards[:, number] = np.exp(predictor) * hazard * has_begun
+    if baseline.ends is not None:  # the data say nothing of later times
+        hazards[times > baseline.ends[np.nan_to_num(strata).astype(int), None]] = np.nan
 
     def curves(reach: float) -> pd.DataFrame:
         shifted = hazards * np.exp(np.minimum(reach * errors, 300))
@@ -78,11 +85,12 @@ def survival(
 
 
 def hazard_trends(
-    sets: RiskSets, predictor: Array, parts: pd.DataFrame
+    sets: RiskSets, predictor: Array, parts: pd.DataFrame, clusters: Array | None = None
 ) -> tuple[pd.DataFrame, Array, Array]:
     """Score tests that each term's effect changes with the rank of time (Grambsch and Therneau).
 
-    Also each event's time, and its Schoenfeld residual in the whole linear predictor.
+    With `clusters`, a code for each row, the scores' covariance is the one seen between those.
+    Also returns each event's time, and its Schoenfeld residual in the whole linear predictor.
     """
     parts = parts.loc[:, parts.std() > 1e-6 * predictor.std()]
     columns = ((parts - parts.mean()) / parts.std()).to_numpy()
@@ -91,16 +99,21 @@ def hazard_trends(
     ranks = np.searchsorted(np.sort(times), sets.times, "right") / len(died)
     ranks -= np.average(ranks, 0, sets.deaths)
     residuals = columns[died] - means[sets.passed[died] - 1]
+    roots = sets.mean_roots([columns])
 
-    def information(weights: Array) -> Array:
-        exposure = sets.risks * sets.weights * sets.so_far(sets.jumps * weights)
-        return (columns.T * exposure) @ columns - (means.T * (sets.deaths * weights)) @ means
+    def information(factors: Array) -> Array:
+        exposure = sets.risks * sets.weights * sets.exposure(factors)
+        return (columns.T * exposure) @ columns - sum((root.T * factors) @ root for root in roots)
 
     plain, mixed, squared = (information(ranks**power) for power in range(3))
     follow = mixed @ np.linalg.pinv(plain, hermitian=True)
-    weighted = residuals * sets.weights[died, None]
-    scores = ranks[sets.passed[died] - 1] @ weighted - follow @ weighted.sum(axis=0)
-    covariance = squared - follow @ mixed
+    level, trend = (sets.score_residuals(columns, ranks**power) for power in range(2))
+    by_row = trend - level @ follow.T
+    scores, covariance = by_row.sum(axis=0), squared - follow @ mixed
+    if clusters is not None:
+        # Not about their mean, which keeps the level of a test with few clusters.
+        by_cluster = pd.DataFrame(by_row).groupby(clusters).sum().to_numpy()
+        covariance = by_cluster.T @ by_cluster
     joint = scores @ np.linalg.pinv(covariance, hermitian=True) @ scores
     statistics, df = [*scores**2 / covariance.diagonal(), joint], [1] * len(scores) + [len(scores)]
     table = {"statistic": statistics, "df": df, "pvalue": special.chdtrc(df, statistics)}

@@ -59,10 +59,30 @@ describe <- function(fit, name) {
 cox <- coxph(Surv(time, event) ~ v + z + strata(group), d, ties = "breslow")
 curve <- summary(survfit(cox, d[1, ], conf.type = "log-log"), c(5, 15, 30))
 clustered <- coxph(Surv(time, event) ~ v + z + strata(group), d, ties = "breslow", cluster = id)
+
+# Efron's ties, in times so coarse that dozens of events share one.
+d$year <- ceiling(d$time / 8)
+d$count <- 1 + d$ordinal
+d$share <- exp(d$v)
+yearly <- Surv(year, event) ~ v + z + strata(group)
+describe_efron <- function(fit) {
+  curve <- summary(survfit(fit, d[1, ], conf.type = "log-log"), 1:3)
+  list(
+    params = unname(coef(fit)), bse = unname(sqrt(diag(vcov(fit)))), llf = fit$loglik[2],
+    estimate = curve$surv, lower = curve$lower, upper = curve$upper,
+    resid = unname(residuals(fit)[1:20]), trends = unname(cox.zph(fit, "rank")$table[, "chisq"])
+  )
+}
+efron <- list(
+  plain = describe_efron(coxph(yearly, d)),
+  counted = describe_efron(coxph(yearly, d, weights = count, robust = FALSE)),
+  sampled = unname(sqrt(diag(vcov(coxph(yearly, d, weights = share, robust = TRUE))))),
+  scores = unname(residuals(coxph(yearly, d, weights = share), "score", weighted = TRUE)[1:20, ])
+)
 jsonlite::write_json(
   list(
     versions = lapply(list(mgcv = "mgcv", survival = "survival"), function(p) format(packageVersion(p))),
-    multipliers = multipliers, fits = Map(describe, fits, names(fits)),
+    multipliers = multipliers, fits = Map(describe, fits, names(fits)), efron = efron,
     coxph = list(
       params = unname(coef(cox)), bse = unname(sqrt(diag(vcov(cox)))), llf = cox$loglik[2],
       clustered = unname(sqrt(diag(vcov(clustered)))), concordance = unname(concordance(cox)$concordance),

@@ -1,0 +1,71 @@
+"""What a family is given is used or refused, and what it reports is what others mean by it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from samples import close, sample
+from statsmodels.stats.anova import anova_lm
+
+from semifunc import SemifuncError, families, sflm
+
+DATA = sample(150).assign(grade=lambda rows: np.digitize(rows.y, [-0.5, 1]))
+
+
+@pytest.mark.parametrize(
+    ("response", "family", "message"),
+    [
+        ("grade", families.Ordinal(link="Probit"), "Logit link only"),
+        ("grade", families.Multinomial(link=sm.families.links.CLogLog()), "Logit link only"),
+        ("amount", families.Quantile(0.5, link="Log"), "Identity link only"),
+        ("Surv(amount, event)", families.Cox(link="Identity"), "Log link only"),
+        ("counts", families.NegativeBinomial(shape=np.ones(1)), "shape="),
+        ("counts", families.NegativeBinomial(scale=2.0), "scale="),
+        ("y", families.StudentT(shape=[1.0, 2.0]), "shape="),
+        ("y", families.Quantile(0.5, width=3.0), "width="),
+        ("grade", families.Ordinal(classes=[2, 1, 0]), "classes="),
+        ("event", families.Binomial(has_trials=False), "has_trials="),
+    ],
+)
+def test_arguments_that_a_fit_would_ignore_are_refused(response, family, message):
+    with pytest.raises(SemifuncError, match=message):
+        sflm(f"{response} ~ z", DATA, family=family)
+
+
+@pytest.mark.parametrize("family", ["negbin", "ordinal", "poisson", families.Quantile(0.3)])
+def test_the_family_of_one_fit_starts_another_afresh(family):
+    earlier = sflm("counts ~ s(w) + re(subject)", DATA, family=family)
+    again, fresh = (sflm("grade ~ z", DATA, family=own) for own in (earlier.family, family))
+    close(again.conf_int(), fresh.conf_int(), 1e-12)
+
+
+@pytest.mark.parametrize("family", ["negbin", "ordinal", "multinomial", "cox"])
+def test_weights_that_count_rows_must_be_whole(family):
+    formula = "Surv(amount, event) ~ z" if family == "cox" else "grade ~ z"
+    with pytest.raises(SemifuncError, match="sampling_weights"):
+        sflm(formula, DATA, family=family, weights="weight")
+    assert sflm(formula, DATA, family=family, weights="trials", sampling_weights="weight").converged
+
+
+@pytest.mark.parametrize("family", ["t", "negbin", "tweedie", families.Quantile(0.5)])
+def test_anova_lm_is_refused_where_deviances_do_not_compare(family):
+    fits = [sflm(f"counts ~ {terms}", DATA, family=family) for terms in ("z", "z + v")]
+    with pytest.raises(SemifuncError, match="nested_test"):
+        anova_lm(*fits)
+
+
+@pytest.mark.parametrize("family", [families.Quantile(0.05), families.Quantile(0.95)])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_quantiles_of_skewed_values_agree_with_statsmodels(family, sign):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"z": rng.normal(size=2000), "y": sign * rng.lognormal(0, 2, 2000)})
+    ours, theirs = sflm("y ~ z", data, family=family), smf.quantreg("y ~ z", data).fit(family.q)
+    close(ours.params["Intercept"], theirs.params["Intercept"], 0.1)
+    assert np.mean(data.y < ours.fittedvalues) == pytest.approx(family.q, abs=0.01)
+
+
+def test_a_quantile_follows_its_sampling_weights():
+    y = np.random.default_rng(0).exponential(size=3000)
+    fit = sflm("y ~ 1", {"y": y}, family=families.Quantile(0.1), sampling_weights=np.exp(-y))
+    close(fit.params, [-np.log(0.9) / 2], 0.15)  # the weights make it an exponential of rate 2
