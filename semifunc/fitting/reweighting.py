@@ -20,6 +20,7 @@ from semifunc.fitting.state import ModelState
 from semifunc.solver.optimise import Objective
 from semifunc.solver.trial import X, Y
 from semifunc.state import Array
+from semifunc.terms.design import Effect
 
 MOST_PASSES = 80
 SEARCHING_PASSES = 30
@@ -51,10 +52,31 @@ def estimate_model(model: ModelState, start: Estimate | None = None) -> Estimate
         compressed = start.compressed if start and start.design is model.design else compress(model)
         assert compressed is not None
         return solve(model, compressed, start if model.design.dense_width > MANY_COLUMNS else None)
+    if any(effect.term.is_random for effect in model.design.effects):
+        model = replace(model, family=model.family.beside_random_effects())
     try:
         return _reweight(model, None if model.separated else start)
     except _Separated:
         return _reweight(replace(model, separated=True), None)
+
+
+def estimate_without(estimate: Estimate, effect: Effect) -> Estimate:
+    """The fit in which a wholly penalised effect is zero, and the other penalties stay.
+
+    A score test needs the likelihood expanded there. About a large effect, the rows that it fits
+    with certainty have lost their weight, and with it their evidence.
+    """
+    has_vanished = estimate.solution.edf[effect.columns].sum() < 0.01
+    if estimate.model.family.is_least_squares or has_vanished:  # the expansion at hand will do
+        return estimate
+    position, highest = estimate.smoothing.position.copy(), estimate.problem.limits()[2]
+    for block in estimate.blocks_of(effect):
+        position[block.parameters] = highest[block.parameters]
+    fixed = replace(estimate.smoothing, position=position)
+    try:
+        return _settle(_moved(estimate, fixed), estimate.coefficients, -np.inf, searches=False)
+    finally:
+        estimate.model.rows.forget()
 
 
 def _reweight(model: ModelState, start: Estimate | None) -> Estimate:
@@ -87,6 +109,7 @@ def _settle(
     least_information: float,
     held: int = 0,
     tries: int = MOST_TRIES,
+    searches: bool = True,
 ) -> Estimate:
     """Alternate passes and solutions. `before` are the coefficients of the last pass, if any.
 
@@ -105,7 +128,7 @@ def _settle(
         if (stepped := _step(estimate, before, target, tries, stride > 1)) is None:
             break
         (compressed, before), was_start = stepped, estimate.compressed.is_start
-        search: Search = "near" if held <= number < SEARCHING_PASSES else "none"
+        search: Search = "near" if searches and held <= number < SEARCHING_PASSES else "none"
         estimate = solve(model, compressed, estimate, search)
         if number < held or was_start:
             continue

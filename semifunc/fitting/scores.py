@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from semifunc import progress
 from semifunc.families.base import Family
 from semifunc.fitting.estimate import Estimate
+from semifunc.fitting.leverages import Leverages
 from semifunc.fitting.passes import LinearPredictor
 from semifunc.formula.reader import COUNT, Block, Rows
 from semifunc.formula.tables import add_all
@@ -50,6 +51,8 @@ class Scores:
     """The loss, if each group were predicted without it."""
     reproduced: int
     """The groups that are fitted so exactly that rounding hides their part of that loss."""
+    leverages: Leverages | None = None
+    """If they were asked for, and if the scores rest on residuals."""
 
     def __add__(self, other: Scores) -> Scores:
         return Scores(
@@ -60,6 +63,7 @@ class Scores:
             self.squares + other.squares,
             self.left_out + other.left_out,
             self.reproduced + other.reproduced,
+            self.leverages and other.leverages and self.leverages + other.leverages,
         )
 
 
@@ -67,10 +71,10 @@ def _largest(scores: Array) -> Array:
     return scores[np.argsort(-row_squares(scores))[:KEPT_SCORES]]
 
 
-def measure_scores(estimate: Estimate, power: float = 0.5) -> Scores:
+def measure_scores(estimate: Estimate, power: float = 0.5, leverages: bool = False) -> Scores:
     """One pass, in blocks of whole groups. Without groups each row is its own."""
     model, rows = estimate.model, estimate.model.rows
-    of_block = partial(_scores, _fit_of(estimate), power)
+    of_block = partial(_scores, _fit_of(estimate), power, leverages)
     if model.groups is None:
         return rows.over(estimate.design, of_block, columns=False)
     if rows.is_one_block:
@@ -111,13 +115,21 @@ def _over_groups(design: Design, of_block: Any, rows: Rows, codes: Array) -> Sco
 
 
 def _scores(
-    fit: _Fit, power: float, block: Block, pieces: Any, codes: Array | None = None
+    fit: _Fit,
+    power: float,
+    wants_leverages: bool,
+    block: Block,
+    pieces: Any,
+    codes: Array | None = None,
 ) -> Scores:
     whitened, count, family = _Whitened(fit, block, pieces), block[COUNT], fit[1]
     places = np.arange(count) if codes is None else np.unique(codes, return_inverse=True)[1]
-    residuals, left_out = whitened.restored(places, [power, 1.0]).T
+    found: list[Leverages] = []
+    residuals, left_out = whitened.restored(
+        places, [power, 1.0], found if wants_leverages else None
+    ).T
     if codes is None and whitened.spreads is not None:
-        residuals = whitened.spreads / whitened.roots[:, 0, 0]
+        residuals, found = whitened.spreads / whitened.roots[:, 0, 0], []
     response, weights = family.observed(block)
     with np.errstate(all="ignore"):
         losses = family.losses(response, whitened.left_out(left_out))
@@ -128,7 +140,8 @@ def _scores(
     by_group = Banded(places, np.ones((1, count)), places.max() + 1).transposed @ by_row
     grams = by_group.T @ by_group, by_row.T @ by_row
     squares = float(residuals @ residuals)
-    return Scores(*grams, _largest(by_group), len(by_group), squares, loss, whitened.reproduced)
+    scores = Scores(*grams, _largest(by_group), len(by_group), squares, loss, whitened.reproduced)
+    return replace(scores, leverages=add_all(found)) if found else scores
 
 
 class _Whitened:
@@ -179,8 +192,20 @@ class _Whitened:
         moves = _divided(residuals - self.residuals, self.roots.transpose(0, 2, 1))
         return self.predictor - moves.reshape(self.predictor.shape)
 
-    def restored(self, codes: Array, powers: list[float]) -> Array:
-        """`(I - H)^-power residuals` within each group, in a column for each power."""
+    def restored(
+        self, codes: Array, powers: list[float], found: list[Leverages] | None = None
+    ) -> Array:
+        """`(I - H)^-power residuals` within each group, in a column for each power.
+
+        The groups' leverages are a by-product, and are added to `found`.
+        """
+
+        def keep(values: Array, rows: Array) -> None:
+            groups = np.arange(len(values)).repeat(values.shape[1])
+            assert found is not None
+            found.append(
+                Leverages(rows.reshape(values.size, -1), values.ravel(), groups).heaviest()
+            )
 
         def inflation(leverages: Array) -> Array:
             self.reproduced += int(np.sum(leverages.max(axis=1) > 1 - LEAST_ROOM))
@@ -197,11 +222,15 @@ class _Whitened:
                 gain = (inflation(values) - 1) / np.maximum(values, 1e-12)[:, :, None]
                 reach = own @ vectors
                 restored[members] = errors + reach @ (gain * (reach.transpose(0, 2, 1) @ errors))
+                if found is not None:
+                    keep(values, vectors.transpose(0, 2, 1) * np.sqrt(np.abs(values))[:, :, None])
                 continue
             hats = own @ own.transpose(0, 2, 1) + self._hats_of_levels(members)
             values, vectors = np.linalg.eigh(hats) if size > 1 else (hats[:, 0], np.ones_like(hats))
             along = vectors.transpose(0, 2, 1) @ errors
             restored[members] = vectors @ (inflation(values) * along)
+            if found is not None:
+                keep(values, vectors.transpose(0, 2, 1) @ own)
         return restored
 
     def _hats_of_levels(self, members: Array) -> Array | float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from semifunc.errors import SemifuncError
 from semifunc.linalg import row_squares
 from semifunc.pieces import Banded, dense
 from semifunc.results.model import FittedModel
+from semifunc.solver.problem import Covariance
 from semifunc.state import Array
 from semifunc.terms import options
 from semifunc.terms.base import Component, show_points
@@ -24,17 +25,28 @@ takes all of it, and one for a prediction, where the terms' biases average out, 
 
 
 def component(
-    fit: FittedModel, label: str, at: Any, deriv: int, alpha: float, simultaneous: bool
+    fit: FittedModel,
+    label: str,
+    at: Any,
+    deriv: int,
+    alpha: float,
+    simultaneous: bool,
+    conditional: bool = False,
 ) -> pd.DataFrame:
     number, deriv = fit.effect_number(label), options.whole(0, 4)("deriv", deriv)
-    effect, critical = fit.design.effects[number], fit.critical_value(alpha)
+    effect, df = fit.design.effects[number], fit.uncertainty.df_of_effect(number)
+    critical = fit.critical_value(alpha, np.asarray(df))
+    conditional = options.flag("conditional", conditional)
     own = effect.term.component(at, deriv)
-    spread = Spread.of(fit, number, own)
+    spread = Spread.of(fit, number, own, conditional)
     estimate, errors = spread.estimate, spread.errors() * np.sqrt(fit.scale)
-    if simultaneous:
+    if np.isnan(df):
+        errors = np.full(len(errors), np.nan)
+    elif simultaneous:
         # Over the term's whole range, so that the band is the same at whichever points it is read.
-        whole = spread if at is None else Spread.of(fit, number, effect.term.component(None, deriv))
-        critical = max(critical, whole.largest_deviation(fit.uncertainty.df, alpha))
+        if at is not None:
+            spread = Spread.of(fit, number, effect.term.component(None, deriv), conditional)
+        critical = max(critical, spread.largest_deviation(df, alpha))
     lacks_free = effect.term.takes == "curve" and fit.unidentified[effect.free][deriv:].any()
     if lacks_free or fit.unidentified[effect.penalised].any():
         errors = np.full(len(errors), np.inf)
@@ -66,6 +78,18 @@ def point_coefficients(fit: FittedModel, label: str) -> pd.Series:
     return pd.Series(weights, points, name=effect.label)
 
 
+def _at_chosen_smoothing(fit: FittedModel) -> Covariance:
+    """The covariance without the allowance for the choice of smoothing.
+
+    Its root comes first in the whole one, with a column for each coefficient that was estimated.
+    The others have rows of zeros, but for an arbitrary level, which follows from the rest.
+    """
+    whole = fit.uncertainty.covariance
+    has_arbitrary_level = fit.design.parametric.has_intercept and not fit.family.has_intercept
+    count = whole.root[int(has_arbitrary_level) :].any(axis=1).sum()
+    return replace(whole, root=whole.root[:, :count], rougher=whole.root[:, :0])
+
+
 @dataclass
 class Spread:
     """Estimates whose covariance, at a scale of one, is `FFᵀ + diag(rest)` and a share of `RRᵀ`."""
@@ -76,8 +100,9 @@ class Spread:
     rest: Array
 
     @classmethod
-    def of(cls, fit: FittedModel, number: int, own: Component) -> Spread:
-        design, covariance, found = fit.design, fit.uncertainty.covariance, fit.estimates[number]
+    def of(cls, fit: FittedModel, number: int, own: Component, conditional: bool = False) -> Spread:
+        design, found = fit.design, fit.estimates[number]
+        covariance = _at_chosen_smoothing(fit) if conditional else fit.uncertainty.covariance
         effect, rest = design.effects[number], own.omitted * found.prior_variance
         assert covariance.rougher is not None
         if number == design.eliminated and isinstance(own.columns, Banded):

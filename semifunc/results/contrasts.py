@@ -9,6 +9,7 @@ import pandas as pd
 from patsy import DesignInfo, PatsyError
 
 from semifunc.errors import SemifuncError
+from semifunc.results.uncertainty import INFINITE_DF
 
 
 def t_test(hypotheses: Any, params: pd.Series, covariance: pd.DataFrame, df: Any) -> Any:
@@ -30,5 +31,6 @@ def t_test(hypotheses: Any, params: pd.Series, covariance: pd.DataFrame, df: Any
     statistic = (effect - constraint.constants.ravel()) / errors
     if df is None:
         return ContrastResults(effect=effect, statistic=statistic, sd=errors, distribution="norm")
-    df = np.broadcast_to(df, len(params))[(matrix != 0).any(axis=0)].min(initial=np.max(df))
+    involved = np.broadcast_to(df, len(params))[(matrix != 0).any(axis=0) & ~unknown]
+    df = involved.min(initial=INFINITE_DF)
     return ContrastResults(effect=effect, t=statistic, sd=errors, df_denom=df)

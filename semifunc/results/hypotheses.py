@@ -39,13 +39,16 @@ def _columns_by_term(results: Numbers) -> dict[str, list[str]]:
 def _wald(results: Numbers, names: list[str]) -> list[float]:
     """F, its p-value and its degrees of freedom, over the coefficients that are identified."""
     errors = results.bse[names].dropna()
-    if errors.empty:
-        return [np.nan, np.nan, 0, np.nan]
+    dfs = pd.Series(results._parametric.df, results.params.index)
+    if errors.empty or dfs[names].isna().any():
+        return [np.nan, np.nan, len(errors), np.nan]
     correlation = results.cov_params().loc[errors.index, errors.index] / np.outer(errors, errors)
     ratios, rank = results.params[errors.index] / errors, np.linalg.matrix_rank(correlation)
     statistic = ratios @ np.linalg.pinv(correlation, hermitian=True) @ ratios / rank
-    df = pd.Series(results._parametric.df, results.params.index)[errors.index].mean()
-    if results._fit.uncertainty.parameter_df is not None:  # as in Hotelling's T²
+    df, uncertainty = dfs[errors.index].mean(), results._fit.uncertainty
+    if uncertainty.is_mixed:  # the fewest count most, since 1 / df is a variance
+        df = 1 / np.mean(1 / dfs[errors.index])
+    elif uncertainty.parameter_df is not None:  # a sandwich: as in Hotelling's T²
         behind = max(df, rank)
         df, statistic = behind - rank + 1, statistic * (behind - rank + 1) / behind
     return [statistic, special.fdtrc(rank, df, statistic), rank, df]

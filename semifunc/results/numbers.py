@@ -29,7 +29,7 @@ class _Parameters(NamedTuple):
     covariance: Array
     errors: Array
     df: Any
-    """One for all, or under a sandwich one for each."""
+    """One for all, or one for each."""
 
 
 @checks_keywords
@@ -46,8 +46,8 @@ class Numbers:
 
     @property
     def use_t(self) -> bool:
-        """Whether tests use t and F: if the scale was estimated, or errors are robust."""
-        return self._fit.uncertainty.df < INFINITE_DF
+        """Whether tests use t and F: if a scale or variance was estimated, or errors are robust."""
+        return self._fit.uncertainty.df < INFINITE_DF or self._fit.uncertainty.is_mixed
 
     @property
     def _rows(self) -> TrainingRows:
@@ -105,7 +105,15 @@ class Numbers:
 
     @property
     def ssr(self) -> float:
-        """The weighted sum of squared residuals."""
+        """The weighted sum of squared residuals: outside the Gaussian family, `resid_deviance`.
+
+        statsmodels' `anova_lm` compares fits by it, so it is refused where that would mislead.
+        """
+        if not self.family.deviance_compares:
+            raise SemifuncError(
+                f"The {self.family.title} family has no sum of squares by which to compare fits. "
+                "In place of anova_lm, use larger.nested_test(smaller)."
+            )
         return self._source.ssr
 
     @property
@@ -164,9 +172,10 @@ class Numbers:
         shown = slice(maps.shape[1] - len(names) // count, None)
         factors = np.concatenate(maps[:, shown]) @ uncertainty.covariance.root
         unknown = [fit.unidentified[design.parametric_columns(k)][shown] for k in range(count)]
-        factors[np.concatenate(unknown)] = np.nan
-        covariance, each = fit.scale * factors @ factors.T, uncertainty.parameter_df
+        each = uncertainty.parameter_df
         df = uncertainty.df if each is None else each.reshape(count, -1)[:, shown].ravel()
+        factors[np.concatenate(unknown) | np.isnan(df)] = np.nan
+        covariance = fit.scale * factors @ factors.T
         return _Parameters(self.params.to_numpy(), covariance, np.sqrt(covariance.diagonal()), df)
 
     @cached_property
@@ -188,7 +197,8 @@ class Numbers:
         return self._by_parameter(values[:, hidden:].ravel())
 
     def cov_params(self) -> pd.DataFrame:
-        """The covariance of `params`; NaN for those that are not identified."""
+        """The covariance of `params`; NaN for those that are not identified, or that one group
+        alone determines."""
         names = self._parameter_names
         return pd.DataFrame(self._parametric.covariance, names.copy(), names.copy(), copy=True)
 
@@ -205,7 +215,7 @@ class Numbers:
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values: from t if the scale is estimated, else from the normal."""
+        """Two-sided p-values: from t under `use_t`, and else from the normal."""
         ratios = np.abs(self.tvalues.to_numpy())
         return self._by_parameter(2 * special.stdtr(self._parametric.df, -ratios))
 
@@ -233,6 +243,7 @@ class Numbers:
         deriv: int = 0,
         alpha: float = 0.05,
         simultaneous: bool = False,
+        conditional: bool = False,
     ) -> pd.DataFrame:
         """A term's function with its band.
 
@@ -248,6 +259,9 @@ class Numbers:
             One minus the band's level.
         simultaneous : bool
             Whether the band should hold the whole function at once.
+        conditional : bool
+            Whether to take the smoothing as known, as mgcv's default bands do. Such a band is
+            narrower, and covers less often.
 
         Returns
         -------
@@ -256,7 +270,7 @@ class Numbers:
             estimate is β(t) for `f()` and `proj()`, g for `s()` of scalars, the average gradient
             for `s()` of a curve, and the intercepts for `re()`.
         """
-        return components.component(self._fit, label, at, deriv, alpha, simultaneous)
+        return components.component(self._fit, label, at, deriv, alpha, simultaneous, conditional)
 
     def term_info(self, label: str) -> TermInfo:
         """What is needed to show a term: its kind, kernel, arguments and their ranges."""

@@ -26,17 +26,29 @@ MOST_DRAWN_VALUES = 500_000_000
 
 
 def _table(
-    fit: FittedModel, estimate: Array, errors: Array, alpha: float, index: Any = None
+    fit: FittedModel, estimate: Array, errors: Array, df: Any, alpha: float, index: Any = None
 ) -> pd.DataFrame:
-    ratio = np.abs(estimate) / np.maximum(errors, 1e-300)
-    pvalue = 2 * special.stdtr(fit.uncertainty.df, -ratio)
-    columns = band(estimate, errors, fit.critical_value(alpha))
+    errors = np.where(np.isnan(df), np.nan, errors)
+    pvalue = 2 * special.stdtr(df, -np.abs(estimate) / np.maximum(errors, 1e-300))
+    columns = band(estimate, errors, fit.critical_value(alpha, df))
     return pd.DataFrame(columns | {"pvalue": pvalue}, index)
+
+
+def _fewest_df(fit: FittedModel, predictor: int, columns: Array, effects: Array) -> Array:
+    """For each row, the fewest of the parametric `columns` and the `effects` that it involves."""
+    uncertainty = fit.uncertainty
+    of_columns: Any = uncertainty.df
+    if uncertainty.parameter_df is not None:
+        of_columns = uncertainty.parameter_df.reshape(len(fit.design.predictors), -1)[predictor]
+    of_effects = [uncertainty.df_of_effect(number) for number in range(effects.shape[1])]
+    involved = np.where(columns, of_columns, np.inf), np.where(effects, of_effects, np.inf)
+    return np.hstack(involved).min(axis=1, initial=uncertainty.df)
 
 
 def _described(number: int, fit: FittedModel, block: Block) -> Array:
     """For one linear predictor: its value; for each effect a mark of its inputs, and the variance
-    that it has apart from the coefficients'; the variance of filling; and the factors."""
+    that it has apart from the coefficients'; the variance of filling; the parametric columns; and
+    the factors."""
     design, count = fit.design, block[COUNT]
     marks, variances = [], []
     for place, (effect, found) in enumerate(zip(design.effects, fit.estimates)):
@@ -48,7 +60,8 @@ def _described(number: int, fit: FittedModel, block: Block) -> Array:
     predictor = fit.predictor(block).reshape(count, -1)[:, number]
     filling = filling_variance(design, fit.coefficients, block, number)
     factors = row_factors(fit, block, number, POINTWISE_SHARE)
-    return np.column_stack([predictor, *marks, *variances, filling, factors])
+    plain = design.parametric.plain_columns(block, count)
+    return np.column_stack([predictor, *marks, *variances, filling, plain, factors])
 
 
 def contrast(fit: FittedModel, new: Any, reference: Any, alpha: float) -> pd.DataFrame:
@@ -58,19 +71,22 @@ def contrast(fit: FittedModel, new: Any, reference: Any, alpha: float) -> pd.Dat
             f"reference needs one row, or {len(new)} as new has, but has {len(reference)}."
         )
     count, tables = len(fit.design.effects), {}
-    ends = np.cumsum([1, count, count, 1])
+    ends = np.cumsum([1, count, count, 1, len(fit.design.parametric.names)])
     assert covariance.rougher is not None
     width = ends[-1] + covariance.root.shape[1] + covariance.rougher.shape[1]
     for number, label in enumerate(fit.design.predictors):
         both = (
             over_new(fit, partial(_described, number), width, rows) for rows in (new, reference)
         )
-        values, marks, own, filling, factors = zip(*(np.split(each, ends, 1) for each in both))
+        values, marks, own, filling, plain, factors = zip(
+            *(np.split(each, ends, 1) for each in both)
+        )
         differs = ~np.isclose(marks[0], marks[1], rtol=1e-12, atol=0)  # else their errors cancel
         curves_differ = differs[:, [e.term.takes == "curve" for e in fit.design.effects]].any(1)
         variance = row_squares(np.subtract(*factors)) + np.sum(np.add(*own) * differs, axis=1)
         errors = np.sqrt(variance + np.add(*filling)[:, 0] * curves_differ)
-        tables[label[1:-1]] = _table(fit, np.subtract(*values)[:, 0], errors, alpha, new.index)
+        df = _fewest_df(fit, number, plain[0] != plain[1], differs)
+        tables[label[1:-1]] = _table(fit, np.subtract(*values)[:, 0], errors, df, alpha, new.index)
     return tables[""] if "" in tables else pd.concat(tables, axis=1).swaplevel(axis=1)
 
 
@@ -88,7 +104,8 @@ def integral(fit: FittedModel, label: str, low: Any, high: Any, alpha: float) ->
     total = Spread(row @ spread.estimate, row @ spread.factors, row @ spread.rougher, rest)
     errors = total.errors(rougher_share=1.0) * np.sqrt(fit.scale)
     errors += np.inf if fit.unidentified[effect.columns].any() else 0.0
-    return _table(fit, total.estimate, errors, alpha).iloc[0].rename(effect.label)
+    df = fit.uncertainty.df_of_effect(number)
+    return _table(fit, total.estimate, errors, df, alpha).iloc[0].rename(effect.label)
 
 
 def _quadrature(grid: Grid, low: Any, high: Any) -> tuple[Array, Array]:

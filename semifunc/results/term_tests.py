@@ -1,4 +1,4 @@
-"""Tests of whole terms, and concurvity. Both need only the compressed data."""
+"""Tests of whole terms, and concurvity. Nearly all need only the compressed data."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from semifunc.fitting.estimate import Estimate
+from semifunc.fitting.reweighting import estimate_without
 from semifunc.linalg import cholesky, gram_root, invert_lower, row_squares
 from semifunc.results.model import FittedModel
 from semifunc.results.uncertainty import INFINITE_DF, Sandwich
@@ -21,14 +22,17 @@ EFFECTIVE_CANDIDATES = 3
 def term_tests(fit: FittedModel, estimate: Estimate) -> Array:
     """For each term: the statistic (F, or χ² if the scale is known), its p-value and its rank."""
     rows, sandwich = [], fit.uncertainty.sandwich
-    for effect in estimate.design.effects:
-        term, df = effect.term, fit.uncertainty.df
-        if estimate.design.is_constant(effect, estimate.problem.gram) or term.is_error:
+    for number, effect in enumerate(estimate.design.effects):
+        term, df = effect.term, _denominator_df(fit, number)
+        is_constant = estimate.design.is_constant(effect, estimate.problem.gram)
+        if is_constant or term.is_error or np.isnan(df):
             rows.append([np.nan] * 3)
             continue
         test = _wald_test if term.n_free or not term.size else _score_test
-        # The residuals cannot tell a random effect from the errors that its rows share.
-        values, rank, directions = test(estimate, effect, None if term.is_random else sandwich)
+        if term.is_random:  # the residuals cannot tell it from the errors that its rows share
+            values, rank, directions = test(estimate_without(estimate, effect), effect, None)
+        else:
+            values, rank, directions = test(estimate, effect, sandwich)
         statistics = values / max(fit.scale, 1e-300) / rank if rank else np.zeros(1)
         if sandwich is not None and directions is not None:  # as in Hotelling's T²
             behind = max(sandwich.df(directions, rank), rank)
@@ -40,6 +44,12 @@ def term_tests(fit: FittedModel, estimate: Estimate) -> Array:
         is_chi_squared = fit.uncertainty.df == INFINITE_DF
         rows.append([statistics.mean() * (rank if is_chi_squared else 1), pvalue, rank])
     return np.reshape(rows, (-1, 3))
+
+
+def _denominator_df(fit: FittedModel, number: int) -> float:
+    """NaN if an effect's errors are withheld. A sandwich's own depend on what is tested."""
+    own = fit.uncertainty.df_of_effect(number)
+    return own if fit.uncertainty.is_mixed or np.isnan(own) else fit.uncertainty.df
 
 
 _Test = tuple[Array, float, Array | None]
@@ -95,7 +105,7 @@ def linearity_tests(fit: FittedModel, estimate: Estimate) -> Array:
             continue
         values, whitening = values[kept], vectors[:, kept] * roots[:, None] / np.sqrt(values[kept])
         whitening *= np.sqrt(values / (values + values[-min(LINEARITY_DF, len(values))]))
-        noise, df = whitening.T @ information @ whitening, fit.uncertainty.df
+        noise, df = whitening.T @ information @ whitening, _denominator_df(fit, number)
         if sandwich is not None:
             if (solution.precision[part] > 1e12 * own.diagonal().max()).all():
                 continue  # under such a penalty the sandwich keeps no trace of these columns

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from semifunc.fitting.estimate import Estimate
+from semifunc.fitting.leverages import Leverages
 from semifunc.fitting.scores import measure_scores
 from semifunc.formula.curves import CurveBlock
 from semifunc.formula.reader import COUNT, Block, observed_key
-from semifunc.linalg import row_squares
+from semifunc.linalg import gram_root, row_squares
+from semifunc.results.mixed_df import EstimatedVariances
 from semifunc.solver.problem import Covariance
 from semifunc.solver.uncertainty import smoothing_uncertainty
 from semifunc.state import Array, stored
@@ -21,6 +23,8 @@ from semifunc.terms.design import Design, Effect
 from semifunc.transforms.treatment import Treatment
 
 INFINITE_DF = 1e12
+MOST_UNSEEN = 0.1
+"""An error is withheld if no residual shows more than this share of its variance."""
 FILLING_ROWS = 400
 """Enough for the mean error of filling gaps, which costs many predictions for each row."""
 
@@ -34,16 +38,28 @@ class Sandwich:
     largest: Array
     """The largest groups' scores, on the same scale and times their share in `covariance`."""
     groups: int
+    leverages: Leverages | None
+    """None where the model's own variance is part of `covariance`, and backs every direction."""
+    withholds: bool
+    """Whether only residuals can tell a variance, as with groups that share an unknown error."""
 
     def df(self, directions: Array, rank: float) -> float:
         """The degrees of freedom behind the variance in these directions, which have a total of
-        `rank`: those of a Wishart matrix that varies as much."""
+        `rank`: those of a Wishart matrix that varies as much. NaN if there are none.
+
+        A few groups can dominate it by their large residuals, or by their place in the design.
+        """
         shares = row_squares(self.largest @ directions)
         wobble = shares @ shares - shares.sum() ** 2 / self.groups / rank
-        return float(np.clip(rank * (rank + 1) / max(wobble, 1e-12), 1, max(self.groups - 1, 1)))
+        df = float(np.clip(rank * (rank + 1) / max(wobble, 1e-12), 1, max(self.groups - 1, 1)))
+        if self.leverages is None:
+            return df
+        if self.withholds and self.leverages.unseen_share(directions) > MOST_UNSEEN:
+            return np.nan
+        return min(df, self.leverages.df(directions))
 
 
-@stored("uncertainty", "covariance df noise parameter_df")
+@stored("uncertainty", "covariance df noise parameter_df effect_df is_mixed")
 @dataclass(eq=False)
 class Uncertainty:
     covariance: Covariance
@@ -52,23 +68,36 @@ class Uncertainty:
     noise: float
     """The scale of a new response about its mean."""
     parameter_df: Array | None = None
-    """Under a sandwich, `df` for each parametric coefficient."""
+    """Under a sandwich or beside random effects, `df` for each parametric coefficient. It is NaN
+    for one whose error cannot be estimated."""
+    effect_df: Array | None = None
+    """Beside groups or random effects, the same for each effect's values."""
+    is_mixed: bool = False
+    """Whether those are of the random effects' variances alone, and not of a sandwich."""
     sandwich: Sandwich | None = None
+
+    def df_of_effect(self, number: int) -> float:
+        return self.df if self.effect_df is None else float(self.effect_df[number])
 
 
 def _sandwich(estimate: Estimate, scale: float, share: float) -> tuple[Sandwich, float]:
     """It, and the mean of the squared residuals as they would be for new groups."""
     model, solution, problem = estimate.model, estimate.solution, estimate.problem
-    root, scores = solution.covariance.root, measure_scores(estimate)
+    root, scores = solution.covariance.root, measure_scores(estimate, leverages=share == 1)
     factors = np.full(len(root), model.design_effect())
     for effect in estimate.design.effects:
         factors[effect.columns] = model.design_effect(effect.term.label)
     levels = root.T @ problem.level_penalty(estimate.smoothing.position) @ root
     prior, widened = ((root.T * solution.precision * f) @ root + levels for f in (1.0, factors))
     assumed = model.design_effect() * (np.eye(len(prior)) - prior)
-    share /= max(scale, 1e-300)
-    covariance = widened + share * scores.by_group + (1 - share * scale) * assumed
-    sandwich = Sandwich(covariance, scores.largest * share**0.5, scores.groups)
+    unit = share / max(scale, 1e-300)
+    covariance = widened + unit * scores.by_group + (1 - unit * scale) * assumed
+    if scores.leverages is not None:  # where there is no residual, the model's variance stands in
+        unseen = scores.leverages.unseen
+        covariance += model.design_effect() * unseen.T @ unseen
+    are_declared = model.groups is not None and model.groups.key is not None
+    largest = scores.largest * unit**0.5
+    sandwich = Sandwich(covariance, largest, scores.groups, scores.leverages, are_declared)
     return sandwich, scores.squares / model.rows.count
 
 
@@ -89,15 +118,11 @@ def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncerta
         if is_unsure and not block.owner.term.has_many_levels:
             factor = model.design_effect(block.owner.term.label)
             movement, rise = smoothing_uncertainty(solution, block.columns, scale * factor)
+            if block.owner.term.is_random:  # other terms allow for it by their degrees of freedom
+                rise[: block.columns.start] = rise[block.columns.stop :] = 0.0
             moved.append(movement * np.sqrt(factor))
             rougher.append(rise * np.sqrt(factor))
     covariance = replace(solution.covariance, root=np.hstack(moved), rougher=np.hstack(rougher))
-    parameter_df = None
-    if sandwich is not None:
-        maps = np.concatenate(fit.parametric_maps)
-        errors = np.sqrt(row_squares(maps @ covariance.root)) + 1e-300
-        directions = (maps @ solution.covariance.root).T / errors
-        parameter_df = np.array([min(df, sandwich.df(each[:, None], 1)) for each in directions.T])
     if estimate.family.is_least_squares and model.training.survey.filled.total():
         # The residuals hold the training curves' filling error, which a new row brings for itself.
         some = np.argsort(model.training.sample.hashes)[:FILLING_ROWS]
@@ -105,7 +130,50 @@ def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncerta
         filling = filling_variance(estimate.design, estimate.coefficients, sample)
         weights = estimate.family.observed(sample)[1]
         noise = max(noise - np.mean(filling * (1.0 if weights is None else weights)), noise / 10)
-    return Uncertainty(covariance, df, noise, parameter_df, sandwich)
+    uncertainty = Uncertainty(covariance, df, noise, sandwich=sandwich)
+    variances = EstimatedVariances.of(estimate, fit.scale_is_known)
+    if sandwich is None and variances is None:
+        return uncertainty
+    return _with_own_df(uncertainty, estimate, np.concatenate(fit.parametric_maps), variances)
+
+
+def _with_own_df(
+    uncertainty: Uncertainty, estimate: Estimate, maps: Array, variances: EstimatedVariances | None
+) -> Uncertainty:
+    """With degrees of freedom for each coefficient and effect, where those differ."""
+    sandwich, white = uncertainty.sandwich, estimate.posterior.covariance.root
+
+    def df_of(combinations: Array, columns: slice) -> float:
+        """Of the total variance of these rows of combinations of some coefficients."""
+        directions = (combinations @ white[columns]).T
+        found = [uncertainty.df]
+        if variances is not None:
+            found.append(variances.df(directions))
+        if sandwich is not None:
+            rank = len(combinations)
+            total = np.sum((combinations @ uncertainty.covariance.root[columns]) ** 2) + 1e-300
+            found.append(sandwich.df(directions * np.sqrt(rank / total), rank))
+        return float(np.min(found))
+
+    parameter_df = np.array([df_of(row[None], slice(None)) for row in maps])
+    effect_df = None
+    if variances is not None or estimate.model.groups is not None:
+        effect_df = np.full(len(estimate.design.effects), uncertainty.df)
+        for number, effect in enumerate(estimate.design.effects):
+            if not effect.term.is_random and len(values := _main_values(estimate, effect)):
+                effect_df[number] = df_of(values, effect.columns)
+    return replace(
+        uncertainty, parameter_df=parameter_df, effect_df=effect_df, is_mixed=sandwich is None
+    )
+
+
+def _main_values(estimate: Estimate, effect: Effect) -> Array:
+    """The combinations of an effect's coefficients in which its fitted values vary most: as many
+    as it has degrees of freedom."""
+    values = gram_root(estimate.design.centred_gram(effect, estimate.problem.gram))[0].T
+    spread = values @ estimate.posterior.covariance.root[effect.columns]
+    count = max(round(estimate.solution.edf[effect.columns].sum()), 1)
+    return np.linalg.eigh(spread @ spread.T)[1][:, -count:].T @ values
 
 
 def _some_rows(block: Block, rows: Array) -> Block:
