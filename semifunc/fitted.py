@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -20,6 +21,7 @@ from semifunc.results import held_out
 from semifunc.results.answers import Answers
 from semifunc.results.model import FittedModel
 from semifunc.results.outliers import outlier_table, robust_ratios
+from semifunc.terms.options import flag
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -107,7 +109,14 @@ class SFLMResults(Answers, Predictive):
         """Tables of the fit, the parametric terms and the other terms."""
         from semifunc.report.summary import summarise
 
-        return summarise(self, alpha)
+        return summarise(self, alpha, self._concordance)
+
+    @cached_property
+    def _concordance(self) -> float | None:
+        """That of the training rows in Cox's model. `load` sets it from the file."""
+        if self.family.risk_sets is None:
+            return None
+        return self.family.measures(self._rows.response, self._rows.mean)["concordance"]
 
     def plot_components(
         self,
@@ -120,7 +129,7 @@ class SFLMResults(Answers, Predictive):
         xlabel: str | Sequence[str] | None = None,
         titles: str | Sequence[str] | None = None,
     ) -> Figure:
-        """Draw each term with its band.
+        """Draw each term with its band. The levels of one `by=` share their scale.
 
         Parameters
         ----------
@@ -136,20 +145,22 @@ class SFLMResults(Answers, Predictive):
         partial_residuals : bool
             Whether to add them to smooths of one scalar.
         xlabel : str or list of str, optional
-            For the curves' axis, or one for each panel. By default a curve's name, with any unit
-            that its headers have.
+            For the curves' axis, or one for each panel. By default it has any unit that the curve's
+            headers have.
         titles : str or list of str, optional
             One for each panel.
         """
         from semifunc.report.components import plot_components
 
-        return plot_components(
-            self, terms, axes, alpha, simultaneous, partial_residuals, xlabel, titles
-        )
+        band = {"alpha": alpha, "simultaneous": simultaneous}
+        partial_residuals = flag("partial_residuals", partial_residuals)
+        return plot_components(self, terms, axes, band, partial_residuals, xlabel, titles)
 
     def plot_diagnostics(self, axes: Any = None) -> Figure:
         """Draw residuals, a Q-Q plot, observed against fitted, and leverage, on four axes.
 
+        Outside the Gaussian family the Q-Q plot is against responses simulated from the fit, and a
+        binary response has binned residuals in its place.
         A model with a time index, or with groups, gets one more for each, which shows dependence.
         """
         from semifunc.report.diagnostics import plot_diagnostics
@@ -165,7 +176,7 @@ class SFLMResults(Answers, Predictive):
         return outlier_table(self._rows, pd.Series(residuals, self._rows.index))
 
     def _content(self) -> dict[str, Any]:
-        return {"model": self._fit, "statistics": self._source}
+        return {"model": self._fit, "statistics": self._source, "concordance": self._concordance}
 
     def representer(self) -> Representer:
         """The n × n blocks of the representer theorem, for one `f()` and one `s()`."""

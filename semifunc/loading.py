@@ -43,7 +43,9 @@ def load(
     def opened(content: Any) -> Any:
         match content:
             case {"model": FittedModel() as fit, "statistics": RowStatistics() as statistics}:
-                return SFLMResults(fit, statistics)
+                results = SFLMResults(fit, statistics)
+                results._concordance = content.get("concordance")
+                return results
             case {"blend": Blend() as blend, "members": list(members)}:
                 return AverageResults(blend, list(map(opened, members)))
             case {"formula": str(formula), "responses": list(names), "fits": list(fits)}:

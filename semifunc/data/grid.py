@@ -101,14 +101,17 @@ class Grid:
         return np.maximum(np.append(self.steps, 0.0), np.append(0.0, self.steps))
 
     @cached_property
+    def closing_step(self) -> float:
+        """The step from the last point round to the first, if the grid goes round its period."""
+        if self.period is None or not self.closes:
+            return 0.0
+        rest = self.period - (self.points[-1] - self.points[0])
+        return rest if 0 < rest <= HOLE_RATIO * max(*self.steps[:2], *self.steps[-2:]) else 0.0
+
+    @cached_property
     def weights(self) -> Array:
         """Trapezoid weights. A grid that goes round its period is closed into a circle."""
-        closing = 0.0
-        if self.period is not None and self.closes:
-            rest = self.period - (self.points[-1] - self.points[0])
-            if 0 < rest <= HOLE_RATIO * max(*self.steps[:2], *self.steps[-2:]):
-                closing = rest
-        sides = np.concatenate([[closing], self.steps, [closing]])
+        sides = np.concatenate([[self.closing_step], self.steps, [self.closing_step]])
         return (sides[:-1] + sides[1:]) / 2
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +12,11 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy import ndimage, spatial, special
+from scipy import special
 
 from semifunc.data.axis import to_axis
 from semifunc.errors import SemifuncError
+from semifunc.formula.curves import CurveVariable
 from semifunc.report.canvas import (
     GREY,
     INK,
@@ -25,39 +27,82 @@ from semifunc.report.canvas import (
     scatter,
     zero_line,
 )
+from semifunc.report.surfaces import Surface, contour_levels
 from semifunc.results.by_row import ByRow
 from semifunc.state import Array
+from semifunc.terms.base import show_points
+from semifunc.terms.curve_surface import AdditiveCurveTerm
+from semifunc.terms.curve_term import LinearCurveTerm
+from semifunc.terms.smooth import SmoothTerm
 
-MARGIN = 0.09
-"""A surface is drawn at least this far from the nearest data, as a share of the panel."""
+VANISHED_EDF = 0.005
+"""Below this a term is drawn as zero. Axes that fit what is left of it would magnify rounding."""
 
 
 def plot_components(
     results: ByRow,
     terms: str | Sequence[str] | None,
     axes: Any,
-    alpha: float,
-    simultaneous: bool,
+    band: dict[str, Any],
     partial_residuals: bool,
     xlabel: Any,
     titles: Any,
 ) -> Figure:
+    """`band` has the options of `component` that set the bands."""
     labels = list(results.edf.index) if terms is None else np.ravel(terms).tolist()
     if not labels:
         raise SemifuncError("There is no f(), s(), proj() or re() term to draw.")
-    drawn = [_Drawing(results, label, alpha, simultaneous, partial_residuals) for label in labels]
-    figure, remaining = panels(sum(drawing.panel_count for drawing in drawn), axes)
-    axes = remaining
-    for drawing in drawn:
-        drawing.draw(remaining[: drawing.panel_count])
-        if drawing.info.grid_size:
-            design = results._fit.design
-            key = design.effects[results._fit.effect_number(drawing.label)].term.inputs[0]
-            given = xlabel if isinstance(xlabel, str) else None
-            remaining[0].xaxis.label.set_text(given or design.reader.curves[key].axis_label)
-        remaining = remaining[drawing.panel_count :]
+    drawings = [_Drawing(results, label, band, partial_residuals) for label in labels]
+    figure, axes = panels(sum(drawing.panel_count for drawing in drawings), axes)
+    unused, by_term = iter(axes), defaultdict(list)
+    for drawing in drawings:
+        drawing.axes = [next(unused) for _ in range(drawing.panel_count)]
+        by_term[drawing.first_level].append(drawing)
+    for levels in by_term.values():
+        _draw_on_one_scale(levels)
+    if isinstance(xlabel, str):  # for the curves' axis; in a figure without curves, for all
+        for drawing in [each for each in drawings if each.info.grid_size] or drawings:
+            drawing.axes[0].xaxis.label.set_text(xlabel)
     _relabel(axes, xlabel, titles)
     return figure
+
+
+def _draw_on_one_scale(drawings: list[_Drawing]) -> None:
+    """The levels of one `by=`, which a reader compares, or else a term by itself."""
+    surfaces = [each.surface for each in drawings if each.surface is not None]
+    levels = contour_levels(surfaces) if surfaces else None
+    for drawing in drawings:
+        drawing.draw(levels)
+    if drawings[0].is_surface:
+        return
+    fitted = [each for each in drawings if not each.is_flat]
+    for number in range(drawings[0].panel_count) if len(drawings) > 1 and fitted else ():
+        limits = np.array([each.axes[number].get_ylim() for each in fitted])
+        for drawing in drawings:
+            drawing.axes[number].set_ylim(limits.min(), limits.max())
+            drawing.axes[number].yaxis.set_major_locator(ticker.AutoLocator())
+
+
+def _axis_label(curve: CurveVariable) -> str:
+    """What a curve's axis measures, as far as its headers tell."""
+    if not curve.rule.keeps_axis:
+        return "share of the observed span"
+    if curve.grid.axis == "date":
+        return "date"
+    if curve.grid.axis == "hours":
+        return "time (hours)"
+    return f"t ({curve.unit})" if curve.unit else "position along the curve, t"
+
+
+def _whole_cycle(points: Array, period: float, axis: str) -> Array:
+    """The ascending points, continued at both ends until they span one period."""
+    start = np.floor(points[0] / period) * period
+    if axis == "date" or points[-1] > start + period:
+        start = points[0]
+    step = period / 200
+    before = np.arange(start, points[0] - step / 2, step)
+    after = np.arange(start + period, points[-1] + step / 2, -step)[::-1]
+    return np.concatenate([before, points, after])
 
 
 def _relabel(axes: list[Axes], xlabel: Any, titles: Any) -> None:
@@ -87,7 +132,7 @@ def plot_importance(
         annotate(
             ax,
             f"Where {name} matters",
-            xlabel if isinstance(xlabel, str) else curves[name].axis_label,
+            xlabel if isinstance(xlabel, str) else _axis_label(curves[name]),
             "sensitivity of the prediction",
         )
         format_axis(ax.xaxis, kind)
@@ -99,32 +144,59 @@ def plot_importance(
 class _Drawing:
     results: ByRow
     label: str
-    alpha: float
-    simultaneous: bool
+    band_options: dict[str, Any]
     partial_residuals: bool
 
     def __post_init__(self) -> None:
+        fit, self.axes = self.results._fit, list[Axes]()
+        number = fit.effect_number(self.label)
+        self.effect = effect = fit.design.effects[number]
+        self.first_level = number - (effect.level or 0)
         self.info = info = self.results.term_info(self.label)
-        for number, kind in enumerate(info.axes):
+        self.values = self.results.component(self.label, self.cycle(), **self.band_options)
+        for place, kind in enumerate(info.axes):
             if info.points is None:
                 info.ranges = on_axis(info.ranges, kind)
             else:
-                info.points[:, number] = on_axis(info.points[:, number], kind)
-        self.values = self.results.component(
-            self.label, alpha=self.alpha, simultaneous=self.simultaneous
+                info.points[:, place] = on_axis(info.points[:, place], kind)
+        self.names = list(info.arguments)
+        if info.grid_size:
+            self.names[0] = _axis_label(fit.design.reader.curves[effect.term.inputs[0]])
+
+        edf, count = self.results.edf[info.label], len(info.arguments)
+        self.has_vanished = edf < VANISHED_EDF and not effect.term.is_random
+        self.title = f"{self.label}, " + (
+            "shrunk to zero" if self.has_vanished else f"edf {edf:.1f}"
         )
-        self.title = f"{self.label}, edf {self.results.edf[self.info.label]:.1f}"
         self.scale = f", {name}" if (name := self.results.family.predictor_name) else ""
-        count = len(self.info.arguments)
-        self.is_surface = count == 2 and bool(np.ptp(self.info.ranges, axis=1).all())
+        self.is_surface = count == 2 and bool(np.ptp(info.ranges, axis=1).all())
         self.panel_count = count if count > 2 else 1
-        wanted = self.partial_residuals and self.info.kind == "smooth" and count == 1
+        wanted = self.partial_residuals and info.kind == "smooth" and count == 1
         self.residuals = self.results.partial_residuals(self.label) if wanted else None
+        self.is_flat = self.has_vanished and self.residuals is None
+        self.surface = None
+        if self.is_surface and not self.has_vanished:
+            x, y = (self.argument(self.values, place) for place in range(2))
+            self.surface = Surface.of(x, y, self.values["estimate"].to_numpy(), info)
+
+    def cycle(self) -> Any:
+        """For a periodic term, the points of a whole period. Otherwise None, for its own range."""
+        term, axis = self.effect.term, self.info.axes[0]
+        if isinstance(term, SmoothTerm) and term.period:
+            low, high = term.ranges[0]
+            points = np.linspace(low, high, max(200, 2 * term.rank))
+            return show_points(_whole_cycle(points, term.period, axis), axis)
+        if isinstance(term, LinearCurveTerm) and term.grid.period and term.grid.closing_step:
+            points = _whole_cycle(term.grid.mesh(), term.grid.period, axis)
+            self.info.ranges[0, 0], self.info.ranges[-1, 1] = points[[0, -1]]
+            return show_points(points, axis)
+        return None
 
     def argument(self, values: pd.DataFrame, number: int) -> Array:
         return on_axis(to_axis(values.iloc[:, number])[0], self.info.axes[number])
 
-    def draw(self, axes: list[Axes]) -> None:
+    def draw(self, contours: Array | None) -> None:
+        axes = self.axes
         if self.info.kind == "levels":
             self.levels(axes[0])
         elif self.info.kind == "series":
@@ -132,7 +204,7 @@ class _Drawing:
         elif self.info.kind not in ("smooth", "surface"):
             self.curve(axes[0])
         elif self.is_surface:
-            self.surface(axes[0])
+            self.contour_map(axes[0], contours)
         elif len(self.info.arguments) == 2:  # one of the two is constant
             self.line(axes[0], self.values, int(np.ptp(self.info.ranges, axis=1).argmax()))
         else:
@@ -141,6 +213,9 @@ class _Drawing:
                 self.line(ax, self.values.iloc[number * length : (number + 1) * length], number)
 
     def band(self, ax: Axes, x: Array, values: pd.DataFrame) -> None:
+        if self.is_flat:
+            ax.set(ylim=(-1, 1), yticks=[0])
+            values = values.assign(estimate=0.0, lower=0.0, upper=0.0)
         if np.isfinite(values["se"]).all():
             ax.fill_between(x, values["lower"], values["upper"], color=INK, alpha=0.2, linewidth=0)
         ax.plot(x, values["estimate"].to_numpy(), color=INK, linewidth=1.4 if len(x) < 400 else 0.9)
@@ -165,7 +240,7 @@ class _Drawing:
             beside.plot(on_axis(points, self.info.axes[0]), counts, ":", color=GREY, linewidth=1)
             beside.set(ylim=(0, None), ylabel="curves observed (dotted)")
             beside.spines["top"].set_visible(False)
-        annotate(ax, title, "t", quantity + self.scale)
+        annotate(ax, title, self.names[0], quantity + self.scale)
         format_axis(ax.xaxis, self.info.axes[0])
 
     def line(self, ax: Axes, values: pd.DataFrame, number: int) -> None:
@@ -192,42 +267,29 @@ class _Drawing:
         bulk = np.append(limits[(places >= low) & (places <= high)], 0.0)
         if (
             self.residuals is None
+            and not self.is_flat
             and np.isfinite(limits).all()
             and np.ptp(limits) > 3 * np.ptp(bulk) > 0
         ):
             ax.set_ylim(bulk.min() - np.ptp(bulk) / 3, bulk.max() + np.ptp(bulk) / 3)
 
-    def surface(self, ax: Axes) -> None:
+    def contour_map(self, ax: Axes, contours: Array | None) -> None:
         assert self.info.points is not None
-        mesh = np.column_stack([self.argument(self.values, number) for number in range(2)])
-        spans = np.ptp(self.info.ranges, axis=1)
-        side = round(len(mesh) ** 0.5)
-        fine = np.linspace(0, side - 1, 4 * side)  # so that the edge of the blank is smooth
-        parts = *mesh.T, self.values["estimate"].to_numpy()
-        places = np.meshgrid(fine, fine, indexing="ij")
-        x, y, height = (
-            ndimage.map_coordinates(p.reshape(side, side), places, order=1) for p in parts
-        )
-        seen = spatial.KDTree(np.unique(self.info.points, axis=0) / spans)
-        usual = np.median(seen.query(seen.data, 2)[0][:, 1])
-        distances = seen.query(np.stack([x, y], axis=-1) / spans)[0]
-        height = np.ma.masked_where(distances > max(MARGIN, 2.5 * usual), height)
-        shown = height.compressed()
-        reach = 1.15 * float(np.abs(shown).max()) or 1.0
-        levels = np.array(
-            ticker.MaxNLocator(12).tick_values(shown.min(), shown.max() + 1e-9 * reach)
-        )
-        within = np.clip(height, levels[0] + 1e-12 * reach, levels[-1])
-        filled = ax.contourf(x, y, within, levels, cmap="RdBu_r", vmin=-reach, vmax=reach)
-        ax.contour(x, y, height, levels, colors="#00000080", linewidths=0.3, linestyles="-")
+        if self.info.kind == "smooth":
+            quantity = "g"
+        else:
+            letter = "F" if isinstance(self.effect.term, AdditiveCurveTerm) else "β"
+            quantity = f"{letter}(t, {self.info.arguments[1]})"
+        if self.surface is not None and contours is not None:
+            self.surface.draw(ax, contours, quantity + self.scale)
+        else:
+            ax.update_datalim(self.info.points)
+            ax.text(0.5, 0.5, "zero throughout", transform=ax.transAxes, ha="center", color=INK)
         ax.use_sticky_edges = False
         ax.margins(0.02)
-        if self.info.kind == "smooth":
+        if self.info.kind == "smooth" and self.surface is not None:
             scatter(ax, self.info.points[:, 0], self.info.points[:, 1], "black")
-        bar = ax.figure.colorbar(filled, ax=ax, pad=0.03)
-        bar.set_label("g" if self.info.kind == "smooth" else "effect")
-        bar.outline.set_linewidth(0.5)
-        annotate(ax, self.title, *self.info.arguments)
+        annotate(ax, self.title, *self.names)
         format_axis(ax.xaxis, self.info.axes[0])
         format_axis(ax.yaxis, self.info.axes[1])
 

@@ -23,12 +23,13 @@ from semifunc.report.canvas import (
     panels,
     scatter,
     trend,
-    zero_line,
 )
+from semifunc.report.dependence import draw_groups, draw_serial
 from semifunc.results.answers import Answers
 from semifunc.state import Array
 
 NAMED_ROWS = 3
+SIMULATED_RESPONSES = 20_000
 
 
 def plot_diagnostics(results: Answers, axes: Any) -> Figure:
@@ -119,25 +120,72 @@ def _of_means(results: Answers, axes: Any) -> Figure:
     residuals = results.resid_deviance.to_numpy() / spread
     is_gaussian = results.family.measures_spread
     name = "standardised residual" if is_gaussian else "standardised deviance residual"
-    dependence = results.dependence().assign(residual=residuals).reset_index(drop=True)
-    extra = [draw for name, draw in (("time", _serial), ("group", _shared)) if name in dependence]
+    dependence = results.dependence().assign(residual=residuals, fitted=fitted)
+    dependence = dependence.reset_index(drop=True)
+    by_column = {"time": draw_serial, "group": draw_groups}
+    extra = [draw for column, draw in by_column.items() if column in dependence]
     extra = extra if axes is None else extra[: max(np.size(axes) - 4, 0)]
     figure, (against_fit, quantiles, agreement, outliers, *others) = panels(4 + len(extra), axes)
     for draw, ax in zip(extra, others):
-        draw(ax, dependence, results.shape.get("rho"))
+        draw(ax, results, dependence)
 
     about_zero(against_fit, fitted, residuals, "Residuals", "fitted", name)
     trend(against_fit, fitted, residuals if is_gaussian else influence.resid_studentized)
 
-    normal = special.ndtri((np.arange(len(fitted)) + 0.5) / len(fitted))
-    scatter(quantiles, normal, np.sort(residuals), INK)
-    diagonal(quantiles)
-    annotate(quantiles, "Normal Q-Q", "normal quantile", name)
+    if results.family.is_discrete and np.isin(results._rows.response, (0, 1)).all():
+        _binned_residuals(quantiles, results)
+    else:
+        _quantile_plot(quantiles, results, residuals, name)
 
     _agreement(agreement, results)
 
     _leverage(outliers, results, residuals, name, influence)
     return figure
+
+
+def _quantile_plot(ax: Axes, results: Answers, residuals: Array, name: str) -> None:
+    """Deviance residuals are far from normal for small counts, even under the true model."""
+    levels = (np.arange(len(residuals)) + 0.5) / len(residuals)
+    has_likelihood = getattr(results.family, "is_whole", True)  # Poisson's has none for rates
+    if results.family.measures_spread or not has_likelihood:
+        expected, title, xlabel = special.ndtri(levels), "Normal Q-Q", "normal quantile"
+    else:
+        expected = np.quantile(_simulated_residuals(results), levels)
+        title, xlabel = "Q-Q, against the fitted model", "quantile of simulated residuals"
+    scatter(ax, expected, np.sort(residuals), INK)
+    diagonal(ax)
+    annotate(ax, title, xlabel, name)
+
+
+def _simulated_residuals(results: Answers) -> Array:
+    """Standardised deviance residuals of responses drawn from the fit."""
+    rows, family, scale = results._rows, results.family, max(results.scale, 1e-300)
+    count = max(SIMULATED_RESPONSES, len(rows.index))
+    drawn = np.arange(count) % len(rows.index)
+    mean, predictor = rows.mean[drawn], rows.predictor[drawn]
+    precision = rows.precision_weights[drawn] / family.weight_unit
+    levels: Any = np.random.default_rng(0).permutation((np.arange(count) + 0.5) / count)
+    with np.errstate(all="ignore"):
+        variance = scale * family.variance(predictor) / precision
+        response = family.quantile(levels, mean, variance, precision)
+        squares = np.maximum(family.deviances(response, predictor), 0) * rows.weights[drawn] / scale
+    residuals = np.sign(response - mean) * np.sqrt(squares)
+    return residuals[np.isfinite(residuals)]
+
+
+def _binned_residuals(ax: Axes, results: Answers) -> None:
+    """Single residuals of a 0/1 response say little. Their means should lie within the band."""
+    rows = results._rows
+    count = int(np.clip(np.sqrt(len(rows.index)), 2, 50))
+    places, means, errors = np.empty((3, count))
+    for number, members in enumerate(np.array_split(np.argsort(rows.mean), count)):
+        chances, shares = rows.mean[members], rows.weights[members] / rows.weights[members].sum()
+        places[number], means[number] = shares @ chances, shares @ rows.residuals[members]
+        variances = chances * (1 - chances) / rows.precision_weights[members]
+        errors[number] = np.sqrt(shares**2 @ variances)
+    ax.fill_between(places, -2 * errors, 2 * errors, color=GREY, alpha=0.15, linewidth=0)
+    title = "Binned residuals, with two standard errors"
+    about_zero(ax, places, means, title, "fitted probability", "mean residual")
 
 
 def _agreement(ax: Axes, results: Answers) -> None:
@@ -175,27 +223,3 @@ def plot_outliers(table: pd.DataFrame, ax: Any) -> Figure:
     name_points(ax, named["T2"], named["Q"], named.index)
     annotate(ax, "Outliers, by curve or residual", "T², over its limit", "Q, over its limit")
     return figure
-
-
-def _serial(ax: Axes, rows: pd.DataFrame, rho: float | None) -> None:
-    """The residuals' autocorrelation, beside what chance and any `ar1()` allow."""
-    means = rows.groupby(["series", "time"])["residual"].mean()
-    lags = np.arange(1, min(30, len(means) // 4) + 1)
-    found = [means.corr(means.groupby("series").shift(lag)) for lag in lags]
-    reach = 2 / np.sqrt(len(means))
-    ax.axhspan(-reach, reach, color=GREY, alpha=0.15, linewidth=0)
-    ax.vlines(lags, 0, found, color=INK)
-    if rho is not None and len(lags):
-        ax.plot(lags, found[0] * rho ** (lags - 1), color=ACCENT, linewidth=1.2, label="ar1()")
-        ax.legend(frameon=False)
-    zero_line(ax)
-    annotate(ax, "Residuals in time order", "lag, in rows", "autocorrelation")
-
-
-def _shared(ax: Axes, rows: pd.DataFrame, rho: float | None) -> None:
-    """Each residual against the mean of the others in its group. A slope is a shared error."""
-    groups = rows.groupby("group")["residual"]
-    others = (groups.transform("sum") - rows["residual"]) / (groups.transform("size") - 1)
-    others, own = others[np.isfinite(others)], rows["residual"][np.isfinite(others)]
-    title = f"Residuals within groups, r = {others.corr(own) if len(own) > 2 else np.nan:.2f}"
-    about_zero(ax, others, own, title, "mean of the group's other residuals", "residual")

@@ -7,14 +7,28 @@ import re
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 from tabulate import tabulate
 
 from semifunc.data.grid import show_range
 from semifunc.errors import checks_keywords
+from semifunc.families.base import Family
+from semifunc.families.exponential import ExponentialFamily
 from semifunc.results.numbers import Numbers
 from semifunc.solver.criteria import Criterion
+from semifunc.terms.specs import NOT_TERMS, parse_formula
+
+_RATIOS = {
+    ("binomial", "Logit"): "OR",
+    ("ordinal", "Logit"): "OR",
+    ("multinomial", "Logit"): "OR",
+    ("binomial", "Log"): "RR",
+    ("poisson", "Log"): "RR",
+    ("negbin", "Log"): "RR",
+}
+"""By family and link: odds ratios, and ratios of risks or rates."""
 
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
@@ -121,37 +135,73 @@ def _probability(value: float) -> str:
     return "-" if np.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def summarise(results: Numbers, alpha: float) -> Summary:
-    tables = [_header(results), _parametric(results, alpha), _terms(results)]
+def summarise(results: Numbers, alpha: float, concordance: float | None) -> Summary:
+    tables = [_header(results, concordance), _parametric(results, alpha), _terms(results)]
     return Summary(results.formula, [table for table in tables if table.rows], results.notes)
 
 
-def _header(results: Numbers) -> Table:
+def _method(results: Numbers) -> str:
+    """What chose the penalties. That of `re()` is a variance, which only REML can estimate."""
+    terms = [effect.term for effect in results._fit.design.effects]
+    calls = [call for call in parse_formula(results.formula).calls if call.name not in NOT_TERMS]
     kind = Criterion.kinds.get(results.method)  # a file may come without its own criterion
-    method = kind().title(results.scale_is_known) if kind else results.method.upper()
-    response = results.family.describe_response(results.response_name, results.response_levels)
-    is_gaussian = results.family.measures_spread
+    title = kind().title(results.scale_is_known) if kind else results.method.upper()
+    if not terms:
+        return "no penalty"
+    if all("lam" in call.options for call in calls) and not any(term.is_error for term in terms):
+        title = "given penalties"
+    elif all(term.is_random for term in terms):
+        title = "REML"
+    elif any(term.is_random for term in terms) and not (kind and kind.is_likelihood):
+        title += "; REML for re()"
+    return title + ", two-step" * (results.algorithm == "two-step")
+
+
+def _measures_of_fit(results: Numbers, concordance: float | None) -> dict[str, str]:
+    """Only those that mean something in this family."""
+    family, shown = results.family, {}
+    if concordance is not None:
+        shown["Concordance"] = f"{concordance:.4f}"
+    explained = "R-squared" if family.measures_spread else "Deviance explained"
+    shown[explained] = f"{results.rsquared:.4f}"
+    if family.risk_sets is None:
+        shown["Adjusted"] = f"{results.rsquared_adj:.4f}"
+    shown["Total edf"] = f"{results.edf_total:.2f}"
+    if isinstance(family, ExponentialFamily):
+        shown["Scale"] = show_number(results.scale) + " (fixed)" * results.scale_is_known
+        shown["GCV"] = show_number(results.gcv)
+    else:
+        shown["Log likelihood"] = f"{results.llf:.1f}"
+    shown["AIC"] = f"{results.aic:.1f}"
+    return shown
+
+
+def _header(results: Numbers, concordance: float | None) -> Table:
     left = {
-        "Response": response,
+        "Response": results.family.describe_response(
+            results.response_name, results.response_levels
+        ),
         "Family": results.family_name,
-        "Method": method + ", two-step" * (results.algorithm == "two-step"),
+        "Method": _method(results),
         "Rows used": str(results.nobs),
         "Rows dropped": str(results.n_dropped),
         "Converged": "yes" if results.converged else "no",
     }
-    right = {
-        "R-squared" if is_gaussian else "Deviance explained": f"{results.rsquared:.4f}",
-        "Adjusted": f"{results.rsquared_adj:.4f}",
-        "Total edf": f"{results.edf_total:.2f}",
-        "Scale": show_number(results.scale) + " (fixed)" * results.scale_is_known,
-        "GCV": show_number(results.gcv),
-        "AIC": f"{results.aic:.1f}",
-    }
-    rows = [[f"{a}:", b, f"{c}:", d] for (a, b), (c, d) in zip(left.items(), right.items())]
+    sides = (
+        [[f"{name}:", value] for name, value in side.items()]
+        for side in (left, _measures_of_fit(results, concordance))
+    )
+    rows = [first + second for first, second in zip_longest(*sides, fillvalue=["", ""])]
     shape = results._fit.shape_values().items()
     shapes = [cell for name, value in shape for cell in (f"{name}:", show_number(value))]
     rows += [[*shapes[start : start + 4], "", ""][:4] for start in range(0, len(shapes), 4)]
     return Table([], rows, "lllr")
+
+
+def _ratio_name(family: Family) -> str:
+    """What the exponential of a coefficient is called, where it has a meaning."""
+    name = getattr(family, "name", "")  # a family of the user's own may have none
+    return family.ratio_name or _RATIOS.get((name, family.link.name), "")
 
 
 def _parametric(results: Numbers, alpha: float) -> Table:
@@ -159,9 +209,11 @@ def _parametric(results: Numbers, alpha: float) -> Table:
     letter, ends = "t" if results.use_t else "z", [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
     headers = ["Parametric", "coef", "std err", letter, f"P>|{letter}|", *ends]
     columns = [params, results.bse, results.tvalues, results.pvalues, *limits.T]
-    if ratio := results.family.ratio_name:
+    # An intercept's exponential is no ratio.
+    is_effect = np.array([name.partition("[")[0] != "Intercept" for name in params.index])
+    if (ratio := _ratio_name(results.family)) and is_effect.any():
         headers += [ratio, *ends]
-        columns += list(np.exp(np.minimum([params, *limits.T], 700)))
+        columns += list(np.where(is_effect, np.exp(np.minimum([params, *limits.T], 700)), np.nan))
     rows = [
         [name, *map(show_number, row[:3]), _probability(row[3]), *map(show_number, row[4:])]
         for name, *row in zip(params.index, *columns)

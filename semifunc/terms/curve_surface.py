@@ -67,6 +67,8 @@ class CurveSurface(CurveTerm):
         ordered = np.sort(values.ravel()[:: 1 + values.size // 4_000])
         first = Margin.on(grid.points, along, grid.period)
         basis = TensorBasis([first, Margin.on(np.append(ordered, limits), across)], skipped)
+        if spec.own_rows.any():  # a sample of a large table may lack a rare level
+            seen = seen & spec.own_rows[:, None]
         return {
             "grid": grid,
             "description": basis.description,
