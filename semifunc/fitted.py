@@ -125,6 +125,7 @@ class SFLMResults(Answers, Predictive):
         *,
         alpha: float = 0.05,
         simultaneous: bool = False,
+        conditional: bool = False,
         partial_residuals: bool = False,
         xlabel: str | Sequence[str] | None = None,
         titles: str | Sequence[str] | None = None,
@@ -142,6 +143,8 @@ class SFLMResults(Answers, Predictive):
             One minus the bands' level.
         simultaneous : bool
             Whether each band should hold its whole function at once.
+        conditional : bool
+            Whether the bands take the chosen smoothing as known, as mgcv's do by default.
         partial_residuals : bool
             Whether to add them to smooths of one scalar.
         xlabel : str or list of str, optional
@@ -152,7 +155,7 @@ class SFLMResults(Answers, Predictive):
         """
         from semifunc.report.components import plot_components
 
-        band = {"alpha": alpha, "simultaneous": simultaneous}
+        band = {"alpha": alpha, "simultaneous": simultaneous, "conditional": conditional}
         partial_residuals = flag("partial_residuals", partial_residuals)
         return plot_components(self, terms, axes, band, partial_residuals, xlabel, titles)
 

@@ -86,14 +86,15 @@ def test_every_term_has_a_panel(kind, monkeypatch):
     assert dict(plt.rcParams) == settings
 
 
-def test_callers_axes_show_the_component_and_its_band():
+@pytest.mark.parametrize("band", [{"alpha": 0.2, "simultaneous": True}, {"conditional": True}])
+def test_callers_axes_show_the_component_and_its_band(band):
     results, (figure, axes) = fitted("spline"), plt.subplots(1, 2)
-    assert results.plot_components(["s(z)", "f(x)"], axes, alpha=0.2, simultaneous=True) is figure
+    assert results.plot_components(["s(z)", "f(x)"], axes, **band) is figure
     for ax, label in zip(axes, ["s(z)", "f(x)"]):
-        expected = results.component(label, alpha=0.2, simultaneous=True)
+        expected = results.component(label, **band)
         close(ax.lines[0].get_xydata(), expected.iloc[:, :2])
-        band = ax.collections[0].get_paths()[0].vertices[:, 1]
-        close([band.min(), band.max()], [expected.lower.min(), expected.upper.max()])
+        edges = ax.collections[0].get_paths()[0].vertices[:, 1]
+        close([edges.min(), edges.max()], [expected.lower.min(), expected.upper.max()])
     assert plt.get_fignums() == [figure.number]
 
 
@@ -128,6 +129,13 @@ def test_quantile_plot_of_small_counts_is_straight_under_the_true_model():
         return np.mean(np.abs(points.get_ydata() - points.get_xdata()))
 
     assert departure(counts) < 0.04 < 0.08 < departure(3 * counts)
+
+
+@pytest.mark.parametrize("family", ["gamma", "tweedie", "t"])
+def test_quantile_plot_is_in_the_residuals_own_units(family):
+    data = sample(600).eval("amount = 100 * amount")
+    points = sflm("amount ~ s(signal)", data, family=family).plot_diagnostics().axes[1].lines[0]
+    assert 0.85 < np.polyfit(points.get_xdata(), points.get_ydata(), 1)[0] < 1.15
 
 
 def test_binned_residuals_leave_their_band_only_under_a_wrong_model():

@@ -159,14 +159,15 @@ def _quantile_plot(ax: Axes, results: Answers, residuals: Array, name: str) -> N
 
 def _simulated_residuals(results: Answers) -> Array:
     """Standardised deviance residuals of responses drawn from the fit."""
-    rows, family, scale = results._rows, results.family, max(results.scale, 1e-300)
+    rows, family, fit = results._rows, results.family, results._fit
+    scale = max(fit.scale * fit.error_inflation, 1e-300)  # beyond what the family's shape holds
     count = max(SIMULATED_RESPONSES, len(rows.index))
     drawn = np.arange(count) % len(rows.index)
     mean, predictor = rows.mean[drawn], rows.predictor[drawn]
     precision = rows.precision_weights[drawn] / family.weight_unit
     levels: Any = np.random.default_rng(0).permutation((np.arange(count) + 0.5) / count)
     with np.errstate(all="ignore"):
-        variance = scale * family.variance(predictor) / precision
+        variance = family.new_variance(predictor, scale, precision)
         response = family.quantile(levels, mean, variance, precision)
         squares = np.maximum(family.deviances(response, predictor), 0) * rows.weights[drawn] / scale
     residuals = np.sign(response - mean) * np.sqrt(squares)
