@@ -13,6 +13,7 @@ from semifunc.errors import SemifuncError, SemifuncWarning
 from semifunc.fitted import SFLMResults
 from semifunc.loading import load
 from semifunc.model import SFLM, sflm
+from semifunc.notes import Note
 from semifunc.validation import compare, cross_validate
 
 __version__ = "0.2.0"
@@ -21,6 +22,7 @@ __all__ = [
     "Curve",
     "CurveArray",
     "CurveDtype",
+    "Note",
     "SFLMResults",
     "SemifuncError",
     "SemifuncWarning",

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from semifunc import progress
+from semifunc.checks import Check, Checks, checked_estimate, checked_model, choose_checks
 from semifunc.data.frames import as_frame, is_dask
 from semifunc.data.shared import reading_once
 from semifunc.errors import SemifuncError, check_choice, checks_keywords
 from semifunc.fitted import SFLMResults
+from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.loop import fit_model
-from semifunc.fitting.reading import read_model
+from semifunc.fitting.reading import Request
 from semifunc.fitting.state import ModelState
 from semifunc.formula.expression import caller_scope, quoted_name
 from semifunc.formula.parse import split_responses
@@ -34,8 +36,8 @@ ALGORITHMS = {"joint": fit_model, "two-step": fit_two_step}
 class SFLM:
     """A model that is bound to its data and not yet fitted. Build it with `from_formula`."""
 
-    def __init__(self, formula: str, spec: ModelState) -> None:
-        self.formula, self._spec = parse_formula(formula).text, spec
+    def __init__(self, formula: str, spec: ModelState, checks: list[Check]) -> None:
+        self.formula, self._spec, self._checks = parse_formula(formula).text, spec, checks
 
     @classmethod
     @checks_keywords
@@ -50,14 +52,14 @@ class SFLM:
         sampling_weights: Any = None,
         groups: Any = None,
         missing: str = "drop",
+        checks: Checks = True,
         variables: Mapping[str, Any] | None = None,
     ) -> SFLM:
         """Read and check the data. The parameters are those of `sflm`."""
-        spec = read_model(
-            formula, data, family, scale, weights, sampling_weights, groups, missing, variables
-        )
-        spec.training.table.detach()
-        return cls(formula, spec)
+        by_row = weights, sampling_weights, groups
+        model = read_model(formula, data, family, scale, *by_row, missing, checks, variables)
+        model._spec.training.table.detach()
+        return model
 
     @checks_keywords
     def fit(
@@ -76,21 +78,51 @@ class SFLM:
         check_choice("method", method, Criterion.kinds)
         check_choice("algorithm", algorithm, ALGORITHMS)
         check_choice("cov_type", cov_type, ("nonrobust", "robust"))
-        # Local variances, or a serial correlation, and all the penalties are one set of parameters.
-        joint = any(term.is_adaptive or term.kind.is_error for term in spec.terms)
-        kind = REML if joint else Criterion.kinds[method]
         spec = replace(spec, robustness=max(spec.robustness, cov_type == "robust"))
         spec = replace(spec, selects=options.flag("select", select))
-        with progress.task("Fitting"), one_pool():
+
+        def estimate_of(model: ModelState) -> Estimate:
+            # Local variances, or a serial correlation, and the penalties are one set of parameters.
+            joint = any(term.is_adaptive or term.kind.is_error for term in model.terms)
+            kind = REML if joint else Criterion.kinds[method]
             try:
-                estimate = ALGORITHMS[algorithm](replace(spec, criterion=kind(gamma)))
+                return ALGORITHMS[algorithm](replace(model, criterion=kind(gamma)))
             except np.linalg.LinAlgError as error:
                 raise SemifuncError(
                     "The data do not determine this model. Use fewer terms, or a larger lam."
                 ) from error
+
+        with progress.task("Fitting"), one_pool():
+            estimate = checked_estimate(spec, estimate_of, self._checks)
             fit, predictor = FittedModel.of(self.formula, algorithm, estimate)
             estimate.model.rows.forget()
-        return SFLMResults(fit, TrainingRows(fit, estimate, spec.training.table, predictor))
+        rows = TrainingRows(fit.for_training_rows(), estimate, spec.training.table, predictor)
+        return SFLMResults(fit, rows)
+
+
+@checks_keywords
+def read_model(
+    formula: str,
+    data: Any,
+    family: Any = None,
+    scale: float | None = None,
+    weights: Any = None,
+    sampling_weights: Any = None,
+    groups: Any = None,
+    missing: str = "drop",
+    checks: Checks = True,
+    variables: Mapping[str, Any] | None = None,
+) -> SFLM:
+    """A model that may still read large curves from the caller's memory. See `sflm`."""
+    chosen, scope = (
+        choose_checks(checks, groups),
+        caller_scope() if variables is None else variables,
+    )
+    request = Request(
+        formula, data, family, scale, weights, sampling_weights, groups, missing, scope
+    )
+    with progress.task("Reading"), one_pool():
+        return SFLM(formula, checked_model(request, chosen), chosen)
 
 
 @checks_keywords
@@ -109,6 +141,7 @@ def sflm(
     cov_type: str = "nonrobust",
     select: bool = False,
     missing: str = "drop",
+    checks: Checks = True,
     variables: Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
 ) -> Any:
@@ -141,14 +174,17 @@ def sflm(
         Survey weights. Their scale does not matter, and errors are robust.
     groups : str, array_like, Series or False, optional
         Rows that share their error, such as the scans of one sample. The smoothing allows for them,
-        and errors are clustered. By default, copies and replicates are found from the data, and a
-        time index is checked for serial correlation. False declares the rows independent.
+        and errors are clustered. False declares the rows independent, so that no check looks
+        for copies, replicates, or shared or serial errors.
     cov_type : {"nonrobust", "robust"}
         "robust" gives sandwich errors for every coefficient, band and test.
     select : bool
         Whether the terms' null spaces are penalised too, so that a whole term can vanish.
     missing : {"drop", "raise"}
         What to do with incomplete rows.
+    checks : bool or list of str
+        What to look for in the data: "sparse", "range", "far", "copies", "replicates", "serial" and
+        "shared". What is changed gets a note of that `kind`. False takes the data as given.
     variables : dict, optional
         The formula's names other than columns. By default, the caller's variables.
     n_jobs : int, optional
@@ -164,12 +200,9 @@ def sflm(
     data = data if len(formulas) == 1 or is_dask(data) else as_frame(data)
 
     def fit(text: str) -> SFLMResults:
-        spec = read_model(
-            text, data, family, scale, weights, sampling_weights, groups, missing, variables
-        )
-        return SFLM(text, spec).fit(
-            method, gamma=gamma, algorithm=algorithm, cov_type=cov_type, select=select
-        )
+        by_row = weights, sampling_weights, groups
+        model = read_model(text, data, family, scale, *by_row, missing, checks, variables)
+        return model.fit(method, gamma=gamma, algorithm=algorithm, cov_type=cov_type, select=select)
 
     if len(formulas) == 1 and n_jobs is None:
         return fit(formula)

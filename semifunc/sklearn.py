@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from semifunc.averaging.auto import auto
+from semifunc.checks import Checks
 from semifunc.data.frames import as_frame
 from semifunc.errors import SemifuncError, import_extra
 from semifunc.families import Family
@@ -103,7 +104,7 @@ class SFLMRegressor(RegressorMixin, _FormulaEstimator):
     formula : str
         The right-hand side, such as `"f(x) + s(z)"`. The columns of an array are called `x0`,
         `x1`, ..., so `"f(x)"` takes each of its rows as a curve.
-    method, gamma, algorithm, family, scale, select
+    method, gamma, algorithm, family, scale, select, checks
         As in `sflm`. With `family="cox"`, `y` has the columns time and event, `predict` gives the
         relative hazard, and `score` the concordance.
     variables : dict, optional
@@ -126,10 +127,12 @@ class SFLMRegressor(RegressorMixin, _FormulaEstimator):
         family: Any = None,
         scale: float | None = None,
         select: bool = False,
+        checks: Checks = True,
         variables: Mapping[str, Any] | None = None,
     ) -> None:
         self.formula, self.method, self.gamma, self.algorithm = formula, method, gamma, algorithm
         self.family, self.scale, self.select, self.variables = family, scale, select, variables
+        self.checks = checks
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit on the rows of `X`. `y`, `sample_weight` and `groups` go with them by position."""
@@ -180,10 +183,11 @@ class SFLMClassifier(ClassifierMixin, _FormulaEstimator):
         gamma: float = 1.4,
         family: Any = None,
         select: bool = False,
+        checks: Checks = True,
         variables: Mapping[str, Any] | None = None,
     ) -> None:
         self.formula, self.method, self.gamma, self.variables = formula, method, gamma, variables
-        self.family, self.select = family, select
+        self.family, self.select, self.checks = family, select, checks
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit on the rows of `X`. `y`, `sample_weight` and `groups` go with them by position."""
@@ -218,15 +222,20 @@ class SFLMClassifier(ClassifierMixin, _FormulaEstimator):
 
 class _Auto:
     def __init__(
-        self, formula: str = "x", *, family: Any = None, n_jobs: int | None = None
+        self,
+        formula: str = "x",
+        *,
+        family: Any = None,
+        checks: Checks = True,
+        n_jobs: int | None = None,
     ) -> None:
-        self.formula, self.family, self.n_jobs = formula, family, n_jobs
+        self.formula, self.family, self.checks, self.n_jobs = formula, family, checks, n_jobs
 
     def _fitted(self, formula: str, frame: pd.DataFrame, weights: Any, **options: Any) -> Any:
         if weights is not None:
             raise SemifuncError("auto() takes no weights.")
         options = {"family": self.family or "gaussian", **options}
-        return auto(formula, frame, n_jobs=self.n_jobs, **options)
+        return auto(formula, frame, checks=self.checks, n_jobs=self.n_jobs, **options)
 
 
 class AutoRegressor(_Auto, SFLMRegressor):

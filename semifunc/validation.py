@@ -15,10 +15,9 @@ from semifunc.data.frames import align_to_rows, in_memory
 from semifunc.data.shared import SharedTable, reading_once
 from semifunc.errors import SemifuncError, held_warnings, warn_once_each
 from semifunc.families.base import Family
-from semifunc.fitting.reading import read_model
 from semifunc.formula.expression import caller_scope
 from semifunc.formula.reader import RESPONSE
-from semifunc.model import sflm
+from semifunc.model import read_model, sflm
 from semifunc.parallel import run_all
 from semifunc.report.validation import Validation
 from semifunc.results import held_out
@@ -148,9 +147,9 @@ class _Study:
         if "groups" in self.by_row:
             options["groups"] = False
         weights = {name: values for name, values in self.by_row.items() if name != "groups"}
-        spec = read_model(formula, self.frame, **weights, **options)
+        spec = read_model(formula, self.frame, **weights, **options)._spec
         rows = spec.training.table.over_rows(lambda rows: rows)
-        if spec.groups is not None and spec.groups.belief > 0.5:
+        if spec.groups is not None:
             self.found.append(rows.spread(spec.groups.codes(rows) * 1.0))
         own = {key: rows.encoded(key) for key in rows.values if key.startswith(RESPONSE)}
         response = rows.spread(spec.family.observed(own)[0] * 1.0)

@@ -210,7 +210,7 @@ def test_two_curves_and_two_labels():
 
 def test_left_out_means_are_those_of_refits():
     data = sample()
-    found = Member.of("y ~ z + w + g", data, {"groups": "subject"}).left_out
+    found = Member.of("y ~ z + w + g", data, [], {"groups": "subject"}).left_out
     for subject in range(3):
         own = data.subject == subject
         close(found[own], sflm("y ~ z + w + g", data[~own]).predict(data[own]))
@@ -295,7 +295,7 @@ def test_several_responses_keep_their_own_rows(tmp_path):
 def test_axis_labels_and_titles():
     data = wide(sample()).rename(columns=lambda name: name + "nm" * name.startswith("x_"))
     results = sflm("y ~ f(x)", data)
-    assert results.plot_components().axes[0].get_xlabel() == "t of x (nm)"
+    assert results.plot_components().axes[0].get_xlabel() == "t (nm)"
     ax = results.plot_components(xlabel="$wavelength", titles="Oil").axes[0]
     assert (ax.get_xlabel(), ax.get_title()) == ("$wavelength", "Oil")
     plt.close("all")

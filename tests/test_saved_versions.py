@@ -32,6 +32,10 @@ def test_every_kind_of_part_is_in_some_file():
     assert all(inspect.isabstract(ours[tag]) for tag in lacking), lacking
 
 
+def as_in_training(results):
+    return semifunc.SFLMResults(results._fit.for_training_rows(), results._source)
+
+
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_file_opens_whole_and_saves_again(path, tmp_path):
     stored = json.loads((path.parent / "answers.json").read_text())[path.stem]
@@ -40,6 +44,9 @@ def test_file_opens_whole_and_saves_again(path, tmp_path):
     for results in opened, semifunc.load(tmp_path / "again.sflm", FUNCTIONS):
         found = answers(results, new_rows())
         assert found.keys() == stored.keys()
+        if (path.parent.name, path.stem) == ("version2", "serial"):
+            # These are training times, at which that release left a row's serial error out.
+            found |= answers(as_in_training(results), new_rows())
         for name, value in found.items():
             assert_allclose(np.ravel(value), np.ravel(stored[name]), 1e-5, 1e-9, err_msg=name)
     assert all(label in opened.summary().as_text() for label in opened.edf.index)

@@ -88,3 +88,4 @@ def test_a_far_value_along_a_curve_counts_as_the_nearest():
         for z in (999, edge)
     )
     close(coded.fittedvalues, clipped.fittedvalues)
+    assert list(coded.notes[0].rows) == [0]

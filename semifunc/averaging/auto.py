@@ -13,17 +13,15 @@ from semifunc import progress
 from semifunc.averaging.average import Blender
 from semifunc.averaging.member import Member
 from semifunc.averaging.results import AverageResults
-from semifunc.data.far import robust_spread
+from semifunc.checks import Candidate, Check, Checks, Stage, choose_checks, review
 from semifunc.data.frames import get_column, has_column, in_memory
 from semifunc.data.layouts import is_curve, read_curve
-from semifunc.data.numbers import show_rows
 from semifunc.data.shared import reading_once
 from semifunc.errors import SemifuncError, checks_keywords, held_warnings
 from semifunc.families import Family
 from semifunc.formula.expression import Expression, Scope, caller_scope, quoted_name
 from semifunc.formula.parse import Code
 from semifunc.parallel import run_all
-from semifunc.state import Array
 from semifunc.terms.functional import LEAST_PROBE
 from semifunc.terms.specs import parse_formula
 
@@ -39,15 +37,10 @@ FOR_NUMBERS = (
 """The first suits any curve. SNV shows a shape, and a second view what SNV takes out."""
 FOR_CLASSES = ("s({x}{beside}{rank})", "s(snv({x}){beside}{rank})", "f({x})", "f(snv({x}))")
 MOST_PILOTS = 2
-TAIL_DF = 2
 CLASS_RANK = 80
 """Each class has its own columns, and each step of the fit another pass."""
 LARGE_RANK = 600
 """For tables of over twice as many rows, which then cost in proportion to them."""
-WILD_ERROR = 5.0
-"""In robust standard deviations of the left-out errors."""
-WILD_SHARE = 1.5
-"""And in standard deviations of the response. A wild row exceeds both."""
 
 
 @dataclass
@@ -119,54 +112,48 @@ def _family(response: Code, frame: pd.DataFrame, scope: Scope) -> str | None:
     return "multinomial" if is_factor or pd.to_numeric(column, "coerce").isna().all() else None
 
 
-def _tail_weights(member: Member) -> Array:
-    """Those of a step towards errors from Student's t.
-
-    A rare kind of curve is predicted badly without being wrong, so errors count by their leverage.
-    """
-    errors = (member.left_out - member.response) * np.sqrt(1 - member.leverage)
-    known = errors[~np.isnan(errors)]
-    squares = np.nan_to_num((errors - np.median(known)) / robust_spread(known)) ** 2
-    weights = 1 / (TAIL_DF + squares)
-    return weights / weights[~np.isnan(errors)].mean()
-
-
-def _wild_rows(member: Member) -> Array:
-    errors, known = member.left_out - member.response, ~np.isnan(member.response)
-    usual, spread = robust_spread(errors[known]), member.response[known].std()
-    return np.abs(np.nan_to_num(errors)) > max(WILD_ERROR * usual, WILD_SHARE * spread)
-
-
 def _fit_members(
-    texts: list[str], frame: pd.DataFrame, options: dict[str, Any], n_jobs: int | None
-) -> tuple[dict[str, Member], Array]:
-    """The members, and whether each row is wild.
+    texts: list[str],
+    frame: pd.DataFrame,
+    checks: list[Check],
+    options: dict[str, Any],
+    n_jobs: int | None,
+) -> tuple[dict[str, Member], Candidate]:
+    """The members, and the last review of their rows.
 
-    For least squares, each member takes weights from the errors of the one before, until no other
-    wild rows turn up. The rest share the last weights.
+    Each of the first members weighs the rows as the review of the one before says, until no other
+    wrong rows turn up. The rest share the last weights.
     """
 
     def attempt(text: str) -> Member | None:
         with suppress(SemifuncError):  # a treatment may not suit these curves, as when short
-            return Member.of(text, frame, options)
+            return Member.of(text, frame, checks, options)
         return None
 
-    latest, waiting = Member.of(texts[0], frame, options), texts[1:]
-    wild = np.zeros(len(frame), bool)
+    latest, waiting = Member.of(texts[0], frame, checks, options), texts[1:]
     members: list[Member | None] = [latest]
-    while latest.results.family.is_least_squares:
-        before, wild, options["weights"] = wild, _wild_rows(latest), _tail_weights(latest)
-        if np.array_equal(before, wild) or len(members) == MOST_PILOTS:
+    is_wrong = np.zeros(len(frame), bool)
+    while trust := (reviewed := review(latest.reviewed, checks, Stage.AVERAGING)).trust:
+        options["weights"] = trust.weights
+        if np.array_equal(trust.is_wrong, is_wrong) or len(members) == MOST_PILOTS:
             break
-        members.append(attempt(waiting.pop(0)))
-        latest = members[-1] or latest
+        if member := attempt(waiting.pop(0)):
+            latest, member.reviewed.trust = member, trust
+        members.append(member)
+        is_wrong = trust.is_wrong
     members += run_all(attempt, waiting, n_jobs, "member")
-    return {text: member for text, member in zip(texts, members) if member}, wild
+    return {text: member for text, member in zip(texts, members) if member}, reviewed
 
 
 @checks_keywords
 def auto(
-    formula: str, data: Any, *, groups: Any = None, family: Any = None, n_jobs: int | None = None
+    formula: str,
+    data: Any,
+    *,
+    groups: Any = None,
+    family: Any = None,
+    checks: Checks = True,
+    n_jobs: int | None = None,
 ) -> AverageResults:
     """Predict as well as possible: an average of linear and nonlinear fits over pre-treatments.
 
@@ -177,20 +164,23 @@ def auto(
     data : DataFrame
     groups, family
         As in `sflm`. Without `family`, labels or two values are taken for classes.
+    checks : bool or list of str
+        As in `sflm`, with the further kind "references": rows whose left-out errors are wild get
+        little weight. With False, all rows weigh alike.
     n_jobs : int, optional
         How many members to fit at once, or -1 for as many as there are cores.
     """
     frame = in_memory(data, "An average")
     inputs = _Inputs.of(formula, frame)
-    scope = caller_scope()
+    scope, chosen = caller_scope(), choose_checks(checks, groups, list(Stage))
     family = family or _family(parse_formula(formula).response, frame, scope)
     options = {"groups": groups, "family": family, "method": "reml", "variables": scope}
     kinds = FOR_CLASSES if Family.of(family).is_discrete else FOR_NUMBERS
     with held_warnings(), reading_once(frame), progress.task("Averaging", "member", len(kinds)):
-        members, wild = _fit_members(inputs.formulas(kinds, len(frame)), frame, options, n_jobs)
-        blender = Blender(members, np.where(wild, 1e-3, 1.0))
+        texts = inputs.formulas(kinds, len(frame))
+        members, reviewed = _fit_members(texts, frame, chosen, options, n_jobs)
+        is_wrong = reviewed.trust.is_wrong if reviewed.trust else np.zeros(len(frame), bool)
+        blender = Blender(members, np.where(is_wrong, 1e-3, 1.0))
         blender.drop_idle_members()
         blender.sharpen_classes()
-        rows = show_rows(frame.index[wild])
-        note = f"Little weight went to {rows}, whose errors are wild. See outliers()."
-        return blender.results(parse_formula(formula).text, [note] * bool(wild.any()))
+        return blender.results(parse_formula(formula).text, reviewed.notes)

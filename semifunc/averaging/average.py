@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,12 @@ from semifunc.averaging.weights import (
     sharpened,
     signs_of,
 )
+from semifunc.checks import Checks, choose_checks
 from semifunc.data.frames import in_memory
 from semifunc.data.shared import reading_once
 from semifunc.errors import SemifuncError, held_warnings, warn_once_each
 from semifunc.formula.expression import caller_scope
+from semifunc.notes import Note
 from semifunc.parallel import run_all
 from semifunc.results.held_out import measure
 from semifunc.results.outliers import robust_ratios
@@ -30,23 +33,30 @@ from semifunc.state import Array
 
 
 def average(
-    formulas: Iterable[str], data: Any, *, n_jobs: int | None = None, **options: Any
+    formulas: Iterable[str],
+    data: Any,
+    *,
+    checks: Checks = True,
+    n_jobs: int | None = None,
+    **options: Any,
 ) -> AverageResults:
     """Fit formulas for one response, and average their predictions.
 
     The weights minimise the squared error on left-out rows, or groups. `n_jobs` formulas are fitted
-    at once, and `options` go to `sflm`.
+    at once, and `checks` and `options` go to `sflm`.
     """
     texts = [formulas] if isinstance(formulas, str) else list(dict.fromkeys(formulas))
     if not texts:
         raise SemifuncError("average() needs at least one formula.")
     frame, options = in_memory(data, "An average"), {"variables": caller_scope(), **options}
+    chosen = choose_checks(checks, options.get("groups"))
     with (
         held_warnings() as held,
         reading_once(frame),
         progress.task("Averaging", "member", len(texts)),
     ):
-        members = run_all(lambda text: Member.of(text, frame, options), texts, n_jobs, "member")
+        fit = partial(Member.of, frame=frame, checks=chosen, options=options)
+        members = run_all(fit, texts, n_jobs, "member")
     warn_once_each(held)
     name = f"{members[0].results.response_name} ~ an average"
     return Blender(dict(zip(texts, members)), members[0].weights).results(name)
@@ -88,7 +98,7 @@ class Blender:
         if self.family.outputs:
             self.sharpness = best_sharpness(self.means @ self.shares, self.response.astype(int))
 
-    def results(self, formula: str, notes: Iterable[str] = ()) -> AverageResults:
+    def results(self, formula: str, notes: Iterable[Note] = ()) -> AverageResults:
         chosen, mean = list(self.chosen.values()), self.means @ self.shares
         leader = chosen[self.shares.argmax()]
         noise = np.mean((mean - self.observed)[self.sound] ** 2) + 1e-300

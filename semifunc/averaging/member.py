@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from semifunc.checks import Candidate, Check, cautions
 from semifunc.errors import SemifuncError
 from semifunc.fitted import SFLMResults
-from semifunc.fitting.scores import left_out_predictor
 from semifunc.model import sflm
+from semifunc.notes import Note
 from semifunc.results.prediction import unmodelled_variance
 from semifunc.state import Array
 
@@ -23,40 +24,46 @@ class Member:
     """A fit, with arrays for all the table's rows that are NaN where it had none."""
 
     results: SFLMResults
-    left_out: Array
-    """The mean, from the fit without the row's group."""
-    response: Array
-    weights: Array
-    leverage: Array
-    groups: int
-    notes: list[str]
+    reviewed: Candidate
+    notes: list[Note]
     """What the average must say, whatever the member's weight."""
 
     @classmethod
-    def of(cls, formula: str, frame: pd.DataFrame, options: dict[str, Any]) -> Member:
-        results, notes = sflm(formula, frame, **options), []
+    def of(
+        cls, formula: str, frame: pd.DataFrame, checks: list[Check], options: dict[str, Any]
+    ) -> Member:
+        """The fit, with those of the `checks` that a member can follow."""
+        kinds = [check.kind for check in checks if check.suits_members]
+        results = sflm(formula, frame, checks=kinds, **options)
         if not isinstance(results, SFLMResults):
             raise SemifuncError("An average takes one response. Make one for each.")
-        if "rho" in results.shape and "ar1(" not in formula:  # the fit added it
-            serial = next(e.term for e in results._fit.design.effects if e.term.is_error)
-            time = results._fit.design.reader.scalars[serial.inputs[0]].name
-            results = sflm(f"{formula} + ar1({time}, rho=0)", frame, **options)
-            notes.append(
-                f"The errors are correlated along {time}, so forecasts may err more than is "
-                "expected here. Use validate() on a later period."
-            )
         if not results.family.models_mean or "rho" in results.shape:
             raise SemifuncError(
                 "An average needs fits of a mean, without Surv(), Quantile or ar1()."
             )
-        rows, model = results._rows, results._rows.estimate.model
-        read = model.training.table.over_rows(lambda rows: rows)
-        codes = np.arange(len(read)) if model.groups is None else model.groups.codes(read)
-        predictor, leverage = left_out_predictor(rows.estimate, read, codes)
-        by_row = results.family.mean(predictor), rows.response * 1.0, rows.weights, leverage
-        left_out, response, weights, leverage = map(read.spread, by_row)
-        count = len(np.unique(codes))
-        return cls(results, left_out, response, weights, leverage.clip(0, 0.999), count, notes)
+        reviewed = Candidate.of(results._rows.estimate)
+        return cls(results, reviewed, cautions(reviewed, checks))
+
+    @property
+    def left_out(self) -> Array:
+        """The mean, from the fit without the row's group."""
+        return self.reviewed.left_out.mean
+
+    @property
+    def response(self) -> Array:
+        return self.reviewed.left_out.response
+
+    @property
+    def weights(self) -> Array:
+        return self.reviewed.left_out.weights
+
+    @property
+    def leverage(self) -> Array:
+        return self.reviewed.left_out.leverage
+
+    @property
+    def groups(self) -> int:
+        return self.reviewed.left_out.groups
 
     @property
     def tuning_charge(self) -> float:

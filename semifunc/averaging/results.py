@@ -14,6 +14,7 @@ from semifunc.averaging.weights import ErrorSpread, sharpened, signs_of
 from semifunc.data.frames import as_frame
 from semifunc.errors import SemifuncError, checks_keywords, held_warnings, warn_once_each
 from semifunc.fitted import Predictive, SFLMResults
+from semifunc.notes import Note
 from semifunc.results.outliers import outlier_table
 from semifunc.state import Array, stored
 
@@ -36,7 +37,7 @@ class Blend:
     metrics: dict[str, float]
     spread: ErrorSpread | None
     noise: float
-    notes: list[str]
+    notes: list[Note]
     importance: dict[str, Array]
     """By curve: rows of a grid point and how much the prediction rests on it, once asked for."""
     sharpness: float
@@ -103,7 +104,7 @@ class AverageResults(Predictive):
         By formula.
     metrics : Series
         Those of `cross_validate`, from left-out rows or groups, with an allowance for the tuning.
-    notes : list of str
+    notes : list of Note
     """
 
     def __init__(

@@ -13,6 +13,7 @@ import pandas as pd
 from semifunc.errors import SemifuncError
 
 NUMERIC_KINDS = "fiub"
+SHOWN_ROWS = 5
 # Narrower than float(), which also takes "1_000".
 _PLAIN_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)", re.IGNORECASE)
 
@@ -54,7 +55,7 @@ def show(value: object) -> str:
 
 
 def show_rows(labels: pd.Index) -> str:
-    listed = ", ".join(map(show, labels[:5])) + " and others" * (len(labels) > 5)
+    listed = ", ".join(map(show, labels[:SHOWN_ROWS])) + " and others" * (len(labels) > SHOWN_ROWS)
     return f"row{'s' * (len(labels) > 1)} {listed}"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,8 +18,6 @@ Curves = SharedCurves | RaggedCurves
 MOST_BRIDGED_STEPS = 2.5
 """A straight line stands in for this many steps of the model's grid. Longer ones are gaps."""
 DENSE = 0.7
-MOST_SPARSE_POINTS = 15
-LEAST_SPARSE_CURVES = 20
 
 
 @dataclass
@@ -71,22 +70,6 @@ class Coverage:
         if len(empty):
             grid = grid.cut(np.sort(points[[0, -1, *empty, *empty + 1]]).reshape(-1, 2))
         return grid, True
-
-
-def is_sparse(curves: Curves, coverage: Coverage) -> bool:
-    """Whether rows lack most points between their own ends, and have few or cover little."""
-    if isinstance(curves, SharedCurves):
-        if not np.isnan(curves.rows(slice(None, None, 1 + len(curves) // 16))).any():
-            return False
-        seen = ~np.isnan(curves.rows(slice(None, None, 1 + len(curves) // 2_000)))
-        seen = seen[seen.any(axis=1)]
-        ends = np.column_stack([seen.argmax(axis=1), -1 - seen[:, ::-1].argmax(axis=1)])
-        coverage = Coverage(curves.grid, curves.grid[ends], int(seen.sum()))
-    count = len(coverage.spans)
-    if count < LEAST_SPARSE_CURVES or coverage.density(coverage.points) >= DENSE:
-        return False
-    short = np.mean(np.diff(coverage.spans) < np.ptp(coverage.points) / 2)
-    return bool(coverage.observations <= MOST_SPARSE_POINTS * count or short > 0.2)
 
 
 def check_covers(name: str, curves: Curves, grid: Grid) -> None:
@@ -179,18 +162,13 @@ class OnGrid:
     interpolate: bool
     joins_all: bool
     """Whether straight lines bridge even long steps."""
-    limits: list[float]
+    blanked: Callable[[Array], Array] = np.asarray
+    """From observed values to the same, with NaN for any that stand for a missing one."""
 
     def rows(self, which: slice | Array) -> Array:
         if isinstance(self.curves, SharedCurves):
-            return self._from_shared(self.curves.grid, self._fenced(self.curves.rows(which)))
+            return self._from_shared(self.curves.grid, self.blanked(self.curves.rows(which)))
         return self._from_ragged(self.curves.taken(which))
-
-    def _fenced(self, values: Array) -> Array:
-        low, high = self.limits
-        if low == -np.inf and high == np.inf:
-            return values
-        return np.where(((values < low) | (values > high)) & np.isfinite(values), np.nan, values)
 
     def _from_shared(self, points: Array, values: Array) -> Array:
         target = self.grid.points
@@ -228,7 +206,7 @@ class OnGrid:
         if not lengths.sum():
             return moved
         row, points, values = curves.listed()
-        values = self._fenced(values)
+        values = self.blanked(values)
         column, exact = _nearest(target, points, tolerance)
         stray = np.bincount(row, ~exact & self.grid.contains(points), len(curves)) > 0
         if self.interpolate or stray.any():

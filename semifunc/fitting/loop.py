@@ -15,7 +15,6 @@ from semifunc.fitting.steps.design_effects import (
 from semifunc.fitting.steps.dimension import choose_dimensions
 from semifunc.fitting.steps.metrics import learn_metrics
 from semifunc.fitting.steps.selection import drop_idle_terms
-from semifunc.fitting.steps.serial import with_serial_errors
 from semifunc.fitting.steps.tuning import tune_kernels
 from semifunc.terms.base import TermFit
 from semifunc.terms.options import Settings
@@ -28,13 +27,6 @@ def fit_model(model: ModelState) -> Estimate:
     for choice, choose in BEFORE_THE_FIT.items():
         if terms := model.awaiting(choice):
             model = choose(model, terms)
-    estimate = fit_and_refine(model)
-    if model.may_be_serial and model.time_indices:
-        return with_serial_errors(estimate, model, fit_and_refine)
-    return estimate
-
-
-def fit_and_refine(model: ModelState) -> Estimate:
     estimate = estimate_model(model)
     while refined := refine(estimate):
         estimate = estimate_model(refined, start=estimate)

@@ -4,43 +4,53 @@ from __future__ import annotations
 
 from semifunc.errors import warn
 from semifunc.fitting.estimate import WEAK_PRIOR_SPREAD, Estimate
+from semifunc.formula.binder import Training
+from semifunc.notes import Note
 from semifunc.transforms.gaps import GapRule
 
 
-def collect_notes(estimate: Estimate) -> list[str]:
+def collect_notes(estimate: Estimate) -> list[Note]:
     """The notes for the summary. Those that call for action are also issued as warnings."""
-    training, design = estimate.model.training, estimate.design
-    survey, urgent = training.survey, [*training.notes]
-    if estimate.model.separated:
-        urgent.append(
+    model = estimate.model
+    urgent = [*model.warnings]
+    if model.separated:
+        text = (
             "The data are separated: some rows can be predicted with certainty, so the likelihood "
             f"has no maximum. A weak prior (standard deviation {WEAK_PRIOR_SPREAD} for each "
             "standardised coefficient) keeps the estimates finite, and their size depends on it."
         )
+        urgent.append(Note(text, "separation"))
     if not estimate.converged:
-        urgent.append("The fit did not converge. Leave out a term that the rows hardly determine.")
+        text = "The fit did not converge. Leave out a term that the rows hardly determine."
+        urgent.append(Note(text, "convergence"))
     for message in urgent:
-        warn(message)
+        warn(str(message))
 
+    of_terms = [text for effect in estimate.design.effects for text in effect.term.notes]
+    notes = [*urgent, *_reading_notes(model.training), *model.notes]
+    notes += [Note(text, "term") for text in [*of_terms, *_alias_notes(estimate)]]
+    return list(dict.fromkeys(notes))
+
+
+def _reading_notes(training: Training) -> list[Note]:
+    survey = training.survey
     notes = [
-        f"Dropped {_counted(count, 'row')}: {_cause(name)}."
-        for name, count in survey.dropped.items()
-        if count
+        Note(f"Dropped {_counted(len(rows), 'row')}: {_cause(name)}.", "dropped", rows)
+        for name, rows in survey.dropped_rows.items()
+        if len(rows)
     ]
     for key, curve in training.reader.curves.items():
-        if survey.filled[key]:
+        if (rows := survey.filled_rows.get(key)) is not None:
             verb = training.treatments[key].gaps.done
-            notes.append(f"{verb} {_counted(survey.filled[key], 'curve')} of {curve.name}.")
+            text = f"{verb} {_counted(len(rows), 'curve')} of {curve.name}."
+            notes.append(Note(text, "gaps", rows))
         if curve.grid.holes.any():
-            notes.append(f"The grid of {curve.name} has a hole; it covers {curve.grid.describe()}.")
+            text = f"The grid of {curve.name} has a hole; it covers {curve.grid.describe()}."
+            notes.append(Note(text, "grid"))
         if curve.interpolated and curve.rule.placed is GapRule.placed:
-            notes.append(f"The rows of {curve.name} have their own grids, and were interpolated.")
-    if estimate.model.groups is not None:
-        groups = estimate.model.groups
-        notes.append(groups.note or f"Errors are clustered in {len(groups.sizes)} groups.")
-    notes += estimate.model.notes
-    notes += [note for effect in design.effects for note in effect.term.notes]
-    return list(dict.fromkeys([*urgent, *notes, *_alias_notes(estimate)]))
+            text = f"The rows of {curve.name} have their own grids, and were interpolated."
+            notes.append(Note(text, "grid"))
+    return notes
 
 
 def _counted(count: int, noun: str) -> str:

@@ -1,90 +1,121 @@
-"""From a formula and a table to a model that is ready to fit."""
+"""From a formula and a table to a model that is ready to fit, with the data taken as given."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from semifunc import progress
 from semifunc.data.frames import is_dask
-from semifunc.errors import SemifuncError, check_choice, checks_keywords
+from semifunc.errors import SemifuncError, check_choice
 from semifunc.families.base import Family, Response
 from semifunc.fitting.passes import AllRows
 from semifunc.fitting.state import ModelState
 from semifunc.formula.binder import Binder, Training
-from semifunc.formula.expression import caller_scope
+from semifunc.formula.groups import Groups, LabelledGroups
 from semifunc.formula.parse import outer_call
 from semifunc.formula.reader import GROUPS, RESPONSE, SAMPLING, SECOND_RESPONSE, STRATA, WEIGHTS
-from semifunc.formula.replicates import Groups, find_groups, given_groups
+from semifunc.formula.survey import Survey
 from semifunc.formula.tables import open_table
+from semifunc.notes import Note
 from semifunc.solver.criteria import REML
 from semifunc.terms import options
-from semifunc.terms.base import TermSpec
+from semifunc.terms.options import Settings
 from semifunc.terms.specs import bind_terms, declare_terms, parse_formula
 
 LEAST_GROUPS = 3
 
 
-@checks_keywords
-def read_model(
-    formula: str,
-    data: Any,
-    family: Any = None,
-    scale: float | None = None,
-    weights: Any = None,
-    sampling_weights: Any = None,
-    groups: Any = None,
-    missing: str = "drop",
-    variables: Mapping[str, Any] | None = None,
-) -> ModelState:
-    """The parameters are those of `sflm`."""
-    check_choice("missing", missing, ("drop", "raise"))
-    parsed = parse_formula(formula)
-    call = outer_call(parsed.response)
-    paired = call is not None and any(k.response_call == call.name for k in Family.kinds.values())
-    family = Family.of(family, call.name if call and paired else "")
-    if is_dask(data) and not family.is_rowwise:
-        raise SemifuncError(
-            f"The {family.title} family compares rows with each other, and needs a table in "
-            "memory. Use data.compute(), or a sample of the rows."
+@dataclass
+class Request:
+    """What to read. The fields are the parameters of `sflm`, but for the last."""
+
+    formula: str
+    data: Any
+    family: Any
+    scale: float | None
+    weights: Any
+    sampling_weights: Any
+    groups: Any
+    missing: str
+    variables: Mapping[str, Any]
+    curve_options: dict[str, Settings] = field(default_factory=dict)
+    """By a curve's key: options for reading it, beside those of the formula."""
+
+
+class Reading:
+    """A request, read in three stages: its variables, the `survey` of its rows, and the `model`.
+
+    The last two wait until they are asked for, since a reading may be given up for another.
+    """
+
+    def __init__(self, request: Request) -> None:
+        check_choice("missing", request.missing, ("drop", "raise"))
+        self.request, self._formula = request, parse_formula(request.formula)
+        response = self._formula.response
+        call = outer_call(response)
+        paired = call is not None and any(
+            k.response_call == call.name for k in Family.kinds.values()
         )
-    if scale is not None:
-        family = family.with_scale(options.positive("scale", scale))
-    with progress.task("Reading"):
-        given = None if groups is False else groups
-        table = open_table(data, {WEIGHTS: weights, SAMPLING: sampling_weights, GROUPS: given})
-        binder = Binder(table, caller_scope() if variables is None else variables, missing)
-        binder.response(parsed.response, family.response_role, paired)
-        for strata in (call for call in parsed.calls if call.name == "strata"):
+        self._family = family = _family(request, call.name if call and paired else "")
+        groups = None if request.groups is False else request.groups
+        by_row = {WEIGHTS: request.weights, SAMPLING: request.sampling_weights, GROUPS: groups}
+        table = open_table(request.data, by_row)
+        self.binder = binder = Binder(
+            table, request.variables, request.missing, request.curve_options
+        )
+        binder.response(response, family.response_role, paired)
+        for strata in (call for call in self._formula.calls if call.name == "strata"):
             if family.is_rowwise or len(strata.arguments) != 1 or STRATA in binder.reader.scalars:
                 raise strata.code.error(
                     "A model of Surv(time, event) takes one strata(), of one column."
                 )
             binder.scalar(strata.arguments[0], "label", STRATA)
-        if given is not None:
+        if groups is not None:
             binder.groups()
-        declared = declare_terms(parsed, binder)
-        training = binder.finish(declared.sample_size)
-        terms, design = bind_terms(declared, training)
-        with parsed.response.blamed():
-            family = family.prepared(_response(training))
-        found, terms = (None, terms) if groups is False else _groups(training, terms, family)
-    sampling = training.survey.moments.get(SAMPLING)
-    return ModelState(
-        training,
-        AllRows.of(table, training, at_once=not family.is_rowwise),
-        terms,
-        family,
-        REML(),
-        replace(design, predictors=family.predictor_labels, n_shape=len(family.shape)),
-        found,
-        robustness=1.0 if sampling else found.share if found else 0.0,
-        unequal_weights=1 + sampling.squares / sampling.count if sampling else 1.0,
-        may_be_serial=groups is not False and not any(call.name == "ar1" for call in parsed.calls),
-    )
+        self._terms = declare_terms(self._formula, binder)
+
+    @cached_property
+    def survey(self) -> Survey:
+        return self.binder.survey(self._terms.sample_size)
+
+    @cached_property
+    def model(self) -> ModelState:
+        training = self.binder.training(self.survey)
+        terms, design = bind_terms(self._terms, training)
+        with self._formula.response.blamed():
+            family = self._family.prepared(_response(training))
+        sampling = training.survey.moments.get(SAMPLING)
+        model = ModelState(
+            training,
+            AllRows.of(training.table, training, at_once=not family.is_rowwise),
+            terms,
+            family,
+            REML(),
+            replace(design, predictors=family.predictor_labels, n_shape=len(family.shape)),
+            robustness=1.0 if sampling else 0.0,
+            unequal_weights=1 + sampling.squares / sampling.count if sampling else 1.0,
+            declares_serial_errors=any(call.name == "ar1" for call in self._formula.calls),
+        )
+        if GROUPS in training.reader.scalars:
+            groups = _given_groups(training)
+            note = Note(f"Errors are clustered in {len(groups.sizes)} groups.", "groups")
+            model = replace(model.with_groups(groups), notes=[note])
+        training.table.release()
+        return model
+
+
+def _family(request: Request, response_call: str) -> Family:
+    family = Family.of(request.family, response_call)
+    if is_dask(request.data) and not family.is_rowwise:
+        raise SemifuncError(
+            f"The {family.title} family compares rows with each other, and needs a table in "
+            "memory. Use data.compute(), or a sample of the rows."
+        )
+    if request.scale is None:
+        return family
+    return family.with_scale(options.positive("scale", request.scale))
 
 
 def _response(training: Training) -> Response:
@@ -98,40 +129,11 @@ def _response(training: Training) -> Response:
     return response
 
 
-def _groups(
-    training: Training, terms: list[TermSpec], family: Family
-) -> tuple[Groups | None, list[TermSpec]]:
-    """The groups, and the terms without any `re()` that really names them."""
-    scalars, note = training.reader.scalars, ""
-    key = GROUPS if GROUPS in scalars else None
-    constant = [spec for spec in terms if _holds_one_response(spec, training)]
-    if constant:
-        keys = [spec.inputs[0] for spec in constant]
-        coarsest = min(keys, key=lambda key: len(scalars[key].levels))
-        key, name = key or coarsest, scalars[coarsest].name
-        terms = [spec for spec in terms if spec not in constant]
-        note = (
-            f"The response is constant within each level of {name}, so {constant[0].label} would "
-            f"fit it exactly. It was left out, and {len(scalars[key].levels)} groups were used, as "
-            "with groups=."
-        )
-    if key is None:
-        may_repeat = training.copy_belief or training.may_have_scans
-        return find_groups(training) if may_repeat else None, terms
-    if len(scalars[key].levels) < LEAST_GROUPS:
+def _given_groups(training: Training) -> Groups:
+    count = len(training.reader.scalars[GROUPS].levels)
+    if count < LEAST_GROUPS:
         raise SemifuncError(
             f"groups= needs at least {LEAST_GROUPS} groups, and clustered errors need dozens. For "
-            f"{len(scalars[key].levels)}, put the column in the formula as a factor."
+            f"{count}, put the column in the formula as a factor."
         )
-    return given_groups(training.table, key, len(scalars[key].levels), note), terms
-
-
-def _holds_one_response(spec: TermSpec, training: Training) -> bool:
-    """Whether this is a random intercept whose levels have several rows, and one response each."""
-    if spec.kind.takes != "group" or spec.by is not None or "lam" in spec.options:
-        return False
-    codes, response = training.block[spec.inputs[0]], training.block[RESPONSE]
-    levels = len(np.unique(codes))
-    repeats = training.sample.copies.sum() - levels
-    enough = repeats >= max(10, levels / 4 * (not training.is_partial)) and levels >= LEAST_GROUPS
-    return enough and len(np.unique(codes + 1j * response)) == levels
+    return LabelledGroups.of(training.table, GROUPS, count)

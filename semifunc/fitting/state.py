@@ -8,7 +8,9 @@ from functools import cached_property
 from semifunc.families.base import Family
 from semifunc.fitting.passes import AllRows
 from semifunc.formula.binder import Training
-from semifunc.formula.replicates import Groups
+from semifunc.formula.groups import Groups
+from semifunc.formula.time_index import time_indices
+from semifunc.notes import Note
 from semifunc.solver.criteria import Criterion
 from semifunc.state import Array
 from semifunc.terms.base import TermSpec
@@ -34,7 +36,8 @@ class ModelState:
     """From 0 to 1: how far errors rest on the residuals, and not on the family's variance."""
     unequal_weights: float = 1.0
     """Kish's design effect of sampling weights."""
-    may_be_serial: bool = True
+    declares_serial_errors: bool = False
+    """Whether the formula has `ar1()`, even if only to say that `rho` is zero."""
     selects: bool = False
     """Whether each penalised term's free columns have a penalty too."""
 
@@ -49,7 +52,9 @@ class ModelState:
     """Whether a weak prior keeps the free coefficients finite."""
     vanished: frozenset[str] = frozenset()
     """The labels of the effects that selection has removed."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    warnings: list[Note] = field(default_factory=list)
+    """Notes that call for action."""
 
     @property
     def design(self) -> Design:
@@ -73,12 +78,15 @@ class ModelState:
         terms = [s.choose(changes[s.label]) if s.label in changes else s for s in self.terms]
         return replace(self, terms=terms)
 
+    def with_groups(self, groups: Groups) -> ModelState:
+        return replace(self, groups=groups, robustness=max(self.robustness, groups.share))
+
     def design_effect(self, label: str = WHOLE_MODEL) -> float:
         """Until it is measured, the worst case: that a group says no more than one row."""
         if label in self.design_effects or self.groups is None:
             return self.design_effects.get(label, self.unequal_weights)
         sizes = self.groups.sizes
-        return float(sizes @ sizes / sizes.sum()) ** self.groups.belief * self.unequal_weights
+        return float(sizes @ sizes / sizes.sum()) * self.unequal_weights
 
     def rows_spent(self, edf: float) -> float:
         """What a fit takes of the rows: a group's shared error is fitted once for all of them."""
@@ -96,4 +104,4 @@ class ModelState:
 
     @cached_property
     def time_indices(self) -> list[list[str]]:
-        return self.training.time_indices(ignored=self.last_design.offsets)
+        return time_indices(self.training, ignored=self.last_design.offsets)

@@ -5,18 +5,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from semifunc.data.far import FAR, cell_limits
 from semifunc.data.frames import has_column
 from semifunc.data.grid import Grid
 from semifunc.data.layouts import check_whole_name, curve_unit, is_curve, read_curve
-from semifunc.data.numbers import show_rows
-from semifunc.data.resample import Coverage
+from semifunc.data.resample import Coverage, Curves
 from semifunc.data.times import zone_of
 from semifunc.errors import SemifuncError, suggest
 from semifunc.formula.curves import CurveVariable, as_observed
@@ -39,7 +36,8 @@ from semifunc.transforms.derivative import Derivative
 from semifunc.transforms.treatment import Transform, Treatment
 
 CURVE_OPTIONS = ("grid", "domain", "gaps", "period")
-LEAST_TIMES = 40
+MOST_TOO_SHORT = 0.2
+"""The share of the rows that may be lost because their curves are too short to fill."""
 
 
 @dataclass
@@ -52,7 +50,8 @@ class Training:
     sample: Sample
     treatments: dict[str, Treatment]
     block: Block
-    notes: list[str]
+    count: float
+    """The number of rows in the data, with any that are known for copies counted once."""
 
     @property
     def size(self) -> int:
@@ -64,45 +63,15 @@ class Training:
         """Whether the data have rows, and so perhaps shapes or values, that the sample lacks."""
         return self.size >= self.sample.size
 
-    @cached_property
-    def count(self) -> float:
-        """The number of rows in the data, with copies counted once."""
-        return self.survey.count * (self.size / self.sample.copies.sum()) ** self.copy_belief
 
-    @cached_property
-    def copy_belief(self) -> float:
-        """Equal rows are coincidences as far as covariates also recur with another response."""
-        if self.sample.copies.sum() == self.size:
-            return 0.0
-        counts = np.unique(self.block[RESPONSE], return_counts=True)[1]
-        own_pattern = len(np.unique(self.sample.patterns)) / self.size
-        if self.treatments or len(counts) > 10:
-            return float(np.interp(own_pattern, [0.5, 0.85], [0, 1]))
-        rarer = self.size - counts.max()
-        return float(np.interp(own_pattern, [0.8, 0.98], [0, 1])) * min(rarer / 15, 1.0)
+@dataclass
+class RawCurves:
+    """A curve variable before its rows are read."""
 
-    @cached_property
-    def may_have_scans(self) -> bool:
-        """Whether there are curves, and rows that share a response."""
-        ordered = np.sort(self.block[RESPONSE])
-        return bool(self.treatments and self.size >= 12 and (ordered[1:] == ordered[:-1]).any())
-
-    def time_indices(self, ignored: list[str]) -> list[list[str]]:
-        """The key of each time, with that of a factor if each of its levels has a series."""
-        keys = [key for key in self.reader.scalars if not key.startswith(RESPONSE)]
-        factors, found = [key for key in keys if self.reader.scalars[key].is_label], []
-        for key in keys if self.size >= LEAST_TIMES else ():
-            if key not in self.survey.moments or key in ignored:
-                continue
-            axis, values = self.reader.scalars[key].axis, self.block[key]
-            is_time = axis == "date" or (axis == "hours" and np.ptp(values) > 24)
-            steps = np.diff(np.sort(values))
-            if steps.all() and (is_time or self.survey.moments[key].fill_lattice(steps)):
-                found.append([key])
-            elif is_time:
-                places = ((k, np.unique(self.block[k] + 1j * values)) for k in factors)
-                found.append([key, *[k for k, own in places if len(own) == self.size][:1]])
-        return found
+    options: dict[str, Any]
+    head: Curves
+    """The curves of the table, or of its first partition."""
+    coverage: Coverage
 
 
 @dataclass
@@ -123,14 +92,17 @@ class _Step:
 
 
 class Binder:
-    def __init__(self, table: Table, scope: Scope, missing: str) -> None:
+    def __init__(
+        self, table: Table, scope: Scope, missing: str, curve_options: dict[str, dict[str, Any]]
+    ) -> None:
+        """`curve_options` are, by a curve's key, options beside those of the formula."""
         if not isinstance(scope, Mapping):
             raise SemifuncError(f"variables must be a dict, not {type(scope).__name__}.")
-        self.table, self.scope = table, scope
+        self.table, self.scope, self._curve_options = table, scope, curve_options
         self.reader = Reader({}, {}, missing)
         self.codes: dict[str, Code] = {}
         self.steps: dict[str, list[_Step]] = {}
-        self.notes: list[str] = []
+        self.raw: dict[str, RawCurves] = {}
         self._is_curve = functools.cache(functools.partial(is_curve, table.head))
 
     def names_curve(self, code: Code) -> bool:
@@ -190,6 +162,7 @@ class Binder:
         key = f"curve: {name}" + (f" {len(self.reader.curves)}" if options or steps else "")
         if key not in self.reader.curves:
             self.steps[key] = steps
+            options |= self._curve_options.get(key, {})
             with code.blamed():
                 self.reader.curves[key] = self._new_curve(key, name, options)
         return key
@@ -204,6 +177,7 @@ class Binder:
             coverage = Coverage.of(curves)
         else:
             coverage = self.table.over_frames(functools.partial(_coverage, name, grid, zone))
+        self.raw[key] = RawCurves(options, curves, coverage)
         without_grid = curves if grid is None else read_curve(head.iloc[:64], name)
         own_grid = getattr(without_grid, "has_own_grid", True)
         variable = CurveVariable.create(name, curves, coverage, options, own_grid, zone)
@@ -222,9 +196,21 @@ class Binder:
         options = {name: option_value(part, self.scope) for name, part in call.options.items()}
         return inner, [*steps, _Step(code, Transform.kinds[call.name], arguments, options)]
 
-    def finish(self, sample_size: int) -> Training:
-        """Read the data, settle each variable's kind and levels, and learn to treat the curves."""
-        survey = self._checked_survey(sample_size)
+    def survey(self, sample_size: int) -> Survey:
+        """Read the rows, and settle each variable's kind."""
+        survey = self._survey(sample_size)
+        is_partial = survey.sample is not None and len(survey.sample) >= sample_size
+        if is_partial and (oddness := Oddness.where_needed(survey, self.reader)):
+            again = functools.partial(Survey.of, size=sample_size, oddness=oddness)
+            survey = self.table.over_rows(again)
+        if SAMPLING in survey.moments:
+            self.reader.sampling_unit = survey.moments[SAMPLING].mean
+            survey = self._survey(sample_size)
+        return survey
+
+    def training(self, survey: Survey) -> Training:
+        """Settle the factors' levels, and learn to treat the curves."""
+        _check_enough_rows(survey)
         assert survey.sample is not None
         for key in survey.levels:
             self.reader.scalars[key].take_levels(*survey.levels[key])
@@ -235,33 +221,7 @@ class Binder:
             gaps = curve.rule(curve.grid, observed.values)
             treatments[key], block[key] = Treatment.learn(gaps, steps, *observed)
         parts = self.table, self.reader, survey, survey.sample
-        return Training(*parts, treatments, block, self.notes)
-
-    def _checked_survey(self, sample_size: int) -> Survey:
-        survey = self._survey(sample_size)
-        is_partial = survey.sample is not None and len(survey.sample) >= sample_size
-        if is_partial and (oddness := Oddness.where_needed(survey, self.reader)):
-            again = functools.partial(Survey.of, size=sample_size, oddness=oddness)
-            survey = self.table.over_rows(again)
-        if SAMPLING in survey.moments:
-            self.reader.sampling_unit = survey.moments[SAMPLING].mean
-            survey = self._survey(sample_size)
-        while self._fence_slips(survey):
-            survey = self._survey(sample_size)
-        self.table.release()
-        for name, lost in survey.too_short.items():
-            if lost > (survey.count + lost) / 5:
-                raise SemifuncError(
-                    f"{lost} of {survey.count + lost} curves {name!r} span less than half the "
-                    'domain, which is too little to fill. Use gaps="outside" if they end where the '
-                    'observation ends, gaps="stretch" to compare them from start to end, '
-                    'gaps="sparse" to estimate the rest of each, domain= to fit a shorter range, '
-                    'or gaps="drop".'
-                )
-        if survey.count < 3:
-            causes = "".join(f" {name!r} is missing in {n}." for name, n in survey.dropped.items())
-            raise SemifuncError(f"There are too few complete rows to fit: {survey.count}.{causes}")
-        return survey
+        return Training(*parts, treatments, block, survey.count)
 
     def _survey(self, sample_size: int) -> Survey:
         columns = self.table.complete_columns(self.reader)
@@ -272,26 +232,20 @@ class Binder:
         self.table.attach(self.reader)
         return self.table.over_rows(functools.partial(Survey.of, size=sample_size))
 
-    def _fence_slips(self, survey: Survey) -> bool:
-        """Have far values in curves read as missing. Whether there were any."""
-        found, sample = False, survey.sample
-        if sample is None:
-            return False
-        for key, curve in self.reader.curves.items():
-            values = sample.values[key]
-            least, most = (float(end.reduce(values, axis=None)) for end in (np.fmin, np.fmax))
-            curve.usual = [least - FAR * (most - least), most + FAR * (most - least)]
-            if not (limits := cell_limits(values, least, most)):
-                continue
-            row, column = np.nonzero((values < limits[0]) | (values > limits[1]))
-            self.notes.append(
-                f"The curve {curve.name} has values far from all its others, such as "
-                f"{values[row[0], column[0]]:.8g} at {curve.grid.show(column[0])}, in "
-                f"{show_rows(sample.index[np.unique(row)])}. They were taken for missing."
+
+def _check_enough_rows(survey: Survey) -> None:
+    for name, lost in survey.too_short.items():
+        if lost > MOST_TOO_SHORT * (survey.count + lost):
+            raise SemifuncError(
+                f"{lost} of {survey.count + lost} curves {name!r} span less than half the "
+                'domain, which is too little to fill. Use gaps="outside" if they end where the '
+                'observation ends, gaps="stretch" to compare them from start to end, '
+                'gaps="sparse" to estimate the rest of each, domain= to fit a shorter range, '
+                'or gaps="drop".'
             )
-            curve.limits = [max(curve.limits[0], limits[0]), min(curve.limits[1], limits[1])]
-            found = True
-        return found
+    if survey.count < 3:
+        causes = "".join(f" {name!r} is missing in {n}." for name, n in survey.dropped.items())
+        raise SemifuncError(f"There are too few complete rows to fit: {survey.count}.{causes}")
 
 
 def _coverage(name: str, grid: Any, zone: str | None, frame: pd.DataFrame) -> Coverage:

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from semifunc.data.axis import format_point, to_axis
-from semifunc.data.far import new_slips
+from semifunc.data.axis import to_axis
 from semifunc.data.grid import Grid, find_holes
 from semifunc.data.layouts import read_curve
-from semifunc.data.numbers import show_rows
-from semifunc.data.resample import Coverage, Curves, OnGrid, check_covers, is_sparse, merge_twins
+from semifunc.data.resample import Coverage, Curves, OnGrid, check_covers, merge_twins
 from semifunc.data.sources import SharedCurves
 from semifunc.data.times import as_digits, local_grid
-from semifunc.errors import SemifuncError, warn
+from semifunc.errors import SemifuncError
 from semifunc.state import Array, stored
 from semifunc.transforms.gaps import GapRule
 
@@ -84,9 +82,23 @@ def as_observed(curves: Curves, zone: str | None) -> Curves:
     return merge_twins(curves)
 
 
+class ValueScreen(Protocol):
+    """Says which of a curve's values are not to be taken as they stand."""
+
+    @property
+    def ordinary(self) -> tuple[float, float]:
+        """The limits within which all values are."""
+
+    def blanked(self, values: Array) -> Array:
+        """With NaN for those that are known to mean "missing"."""
+
+    def of_new(self, name: str, curves: Curves, suspects: Array, index: pd.Index) -> Curves:
+        """New curves as they should be read. Only the rows `suspects` leave the limits."""
+
+
 @stored(
     "curve",
-    "name grid gaps given_grid had_own_grid ragged interpolated joins_all limits snaps unit usual",
+    "name grid gaps given_grid had_own_grid ragged interpolated joins_all screen snaps unit",
 )
 @dataclass(eq=False)
 class CurveVariable:
@@ -99,14 +111,10 @@ class CurveVariable:
     interpolated: bool
     joins_all: bool
     """Whether straight lines bridge even long steps of a new grid, which otherwise are gaps."""
-    limits: list[float] = field(default_factory=lambda: [-np.inf, np.inf])
-    """Values beyond these are slips, and are read as missing."""
+    screen: ValueScreen | None = None
     snaps: bool = False
     """Whether the training curves spelt their points in two ways, so that near ones are one."""
-
     unit: str = ""
-    usual: list[float] | None = None
-    """A new value beyond these limits is far from all in the training sample."""
 
     @property
     def rule(self) -> type[GapRule]:
@@ -143,7 +151,7 @@ class CurveVariable:
     ) -> CurveVariable:
         ragged = not isinstance(curves, SharedCurves) or len(coverage.points) != len(curves.grid)
         grid, interpolated = cls.learn_grid(name, coverage, curves.axis, ragged)
-        gaps = options.get("gaps") or ("sparse" if is_sparse(curves, coverage) else "fill")
+        gaps = options.get("gaps", "fill")
         grid = GapRule.kinds[gaps].grid_for(replace(grid, zone=zone))
         grid = replace(grid, period=options.get("period"))
         if "domain" in options:
@@ -152,7 +160,8 @@ class CurveVariable:
         if given is not None and zone:
             given = local_grid(given, zone)
         joins_all = interpolated or gaps != "fill"
-        return cls(name, grid, gaps, given, own_grid, ragged, interpolated, joins_all)
+        screen = options.get("screen")
+        return cls(name, grid, gaps, given, own_grid, ragged, interpolated, joins_all, screen)
 
     def find(self, frame: pd.DataFrame) -> Curves:
         """The frame's curves, with the grid that they would have had in training."""
@@ -201,43 +210,38 @@ class CurveVariable:
                 rows.signature[:, block.start + gappy] = _gappy_signature(values)
         return rows
 
-    def read_new(self, curves: Curves, index: pd.Index, fenced: bool = False) -> CurveRows:
-        """Curves to predict for. Unless they are `fenced` already, their slips become gaps."""
+    def read_new(self, curves: Curves, index: pd.Index) -> CurveRows:
+        """Curves to predict for."""
         on_grid = isinstance(curves, SharedCurves) and np.array_equal(curves.grid, self.grid.points)
         if not (on_grid or self.ragged or self.rule.takes_any_span):
             check_covers(self.name, curves, self.grid)
-        rows, suspects = CurveRows.on(self._view(curves), len(index)), []
-        low, high = self.usual or (-1e300, 1e300)
-        inside = max(low, self.limits[0]), min(high, self.limits[1])
-        if on_grid and curves.lie_within(*inside):  # type: ignore[union-attr]
+        low, high = self.screen.ordinary if self.screen else (-1e300, 1e300)
+        if on_grid and curves.lie_within(low, high):  # type: ignore[union-attr]
+            return CurveRows.on(self._view(curves), len(index))
+        rows, suspects = self._inspect_new(curves, index, low, high)
+        if self.screen is None or not len(suspects):
             return rows
+        screened = self.screen.of_new(self.name, curves, suspects, index)
+        return rows if screened is curves else self._inspect_new(screened, index, low, high)[0]
+
+    def _inspect_new(
+        self, curves: Curves, index: pd.Index, low: float, high: float
+    ) -> tuple[CurveRows, Array]:
+        """The curves with their gaps marked, and the rows that go beyond `low` or `high`."""
+        rows, suspects = CurveRows.on(self._view(curves), len(index)), np.zeros(len(index), bool)
         for block, values in rows.blocks():
             if low <= values.min() and values.max() <= high:  # as NaN is not
                 continue
             if len(gappy := np.flatnonzero(~np.isfinite(values).all(axis=1))):
                 self._mark_gaps(rows, block.start + gappy, values[gappy], index)
             if np.fmin.reduce(values, axis=None) < low or np.fmax.reduce(values, axis=None) > high:
-                suspects += list(
-                    block.start + np.flatnonzero(((values < low) | (values > high)).any(1))
-                )
-        if fenced or not suspects:
-            return rows
-        row, points, values = curves.taken(np.array(suspects)).listed()
-        slips = np.flatnonzero(new_slips(row, values, low, high))
-        if not len(slips):
-            return rows
-        row, points = np.array(suspects)[row[slips]], points[slips]
-        warn(
-            f"The curve {self.name} has values far from all training values, such as "
-            f"{values[slips[0]]:.8g} at {format_point(points[0], curves.axis)}, in "
-            f"{show_rows(index[np.unique(row)])}. They were taken for missing."
-        )
-        return self.read_new(curves.without(row, points), index, fenced=True)
+                suspects[block] = ((values < low) | (values > high)).any(axis=1)
+        return rows, np.flatnonzero(suspects)
 
     def _view(self, curves: Curves) -> OnGrid:
         interpolate = self.interpolated or (isinstance(curves, SharedCurves) and not self.ragged)
-        view = OnGrid(curves, self.grid, self.ragged, interpolate, self.joins_all, self.limits)
-        return self.rule.placed(view)
+        view = OnGrid(curves, self.grid, self.ragged, interpolate, self.joins_all)
+        return self.rule.placed(replace(view, blanked=self.screen.blanked) if self.screen else view)
 
     def _mark_gaps(self, rows: CurveRows, which: Array, gappy: Array, index: pd.Index) -> None:
         for row, column in np.argwhere(np.isinf(gappy))[:1] if np.isinf(gappy).any() else ():

@@ -47,8 +47,9 @@ class Screened:
     columns: dict[str, pd.Series]
     curves: dict[str, CurveRows]
     weights: dict[str, Array]
-    dropped: Counter[str]
     too_short: Counter[str]
+    lost_to: dict[str, Array]
+    """By a cause, such as a column's name: whether each row was lost to it."""
 
 
 @dataclass
@@ -146,8 +147,8 @@ class Reader:
         causes += [(self.curves[k].name, c.missing, c.too_short) for k, c in curves.items()]
 
         lost = np.zeros(len(frame), bool)
-        dropped: Counter[str] = Counter()
         too_short: Counter[str] = Counter()
+        lost_to: dict[str, Array] = {}
         for name, missing, short in causes:
             if not missing.any():
                 continue
@@ -156,15 +157,15 @@ class Reader:
                     f"{name!r} is missing in {missing.sum()} rows, the first being row "
                     f'{frame.index[missing.argmax()]}. Use missing="drop" to leave them out.'
                 )
-            dropped[name] += int(np.sum(missing & ~lost))
+            lost_to[name] = lost_to.get(name, False) | (missing & ~lost)
             if short is not None:
                 too_short[name] += int(np.sum(short & ~lost))
             lost |= missing
-        kept = np.flatnonzero(~lost) if dropped else None
+        kept = np.flatnonzero(~lost) if lost_to else None
         if kept is not None:
             columns = {name: column.iloc[kept] for name, column in columns.items()}
             numbers = {key: values[kept] for key, values in numbers.items()}
-        return Screened(frame.index, kept, columns, curves, numbers, dropped, too_short)
+        return Screened(frame.index, kept, columns, curves, numbers, too_short, lost_to)
 
     def evaluate(self, screened: Screened, predicting: bool = False) -> Rows:
         wanted = self._wanted(predicting)

@@ -52,20 +52,15 @@ class Moments:
         """The standard deviation, or 1 for a constant."""
         return float(np.sqrt(self.squares / self.count)) if self.high > self.low else 1.0
 
-    def fill_lattice(self, steps: Array) -> bool:
-        """Whether the values mostly fill a lattice, given the steps between the sampled ones."""
-        step = steps.min()
-        if (self.high - self.low) / step > 3 * self.count:
-            return False
-        return bool(np.abs(steps / step - np.round(steps / step)).max() < 0.05)
-
 
 @dataclass
 class Survey:
     count: int
-    dropped: Counter[str]
+    dropped_rows: dict[str, pd.Index]
+    """By their cause."""
     too_short: Counter[str]
-    filled: Counter[str]
+    filled_rows: dict[str, pd.Index]
+    """By a curve's key: the rows in which it is incomplete."""
     moments: dict[str, Moments]
     levels: dict[str, tuple[set[Any], list[Any] | None]]
     sample: Sample | None
@@ -73,11 +68,13 @@ class Survey:
     @classmethod
     def of(cls, rows: Rows, size: int, oddness: Oddness | None = None) -> Survey:
         screened = rows.screened
-        survey = cls(len(rows), screened.dropped, screened.too_short, Counter(), {}, {}, None)
+        dropped = {name: screened.index[lost] for name, lost in screened.lost_to.items()}
+        survey = cls(len(rows), dropped, screened.too_short, {}, {}, {}, None)
         if not len(rows):
             return survey
         for key, curve in screened.curves.items():
-            survey.filled[key] = int(np.count_nonzero(curve.incomplete[rows.in_frame(slice(None))]))
+            if (incomplete := curve.incomplete[rows.in_frame(slice(None))]).any():
+                survey.filled_rows[key] = rows.index[incomplete]
         for key, value in rows.values.items():
             if isinstance(value, Labels):
                 survey.levels[key] = set(value.levels), value.declared
@@ -85,6 +82,14 @@ class Survey:
                 survey.moments[key] = Moments.of(value)
         survey.sample = Sample.draw(rows, size, oddness)
         return survey
+
+    @property
+    def dropped(self) -> Counter[str]:
+        return Counter({name: len(rows) for name, rows in self.dropped_rows.items()})
+
+    @property
+    def filled(self) -> Counter[str]:
+        return Counter({key: len(rows) for key, rows in self.filled_rows.items()})
 
     def __add__(self, other: Survey) -> Survey:
         source = self if self.sample is not None else other
@@ -98,13 +103,17 @@ class Survey:
             sample = self.sample + other.sample
         return Survey(
             self.count + other.count,
-            self.dropped + other.dropped,
+            _appended(self.dropped_rows, other.dropped_rows),
             self.too_short + other.too_short,
-            self.filled + other.filled,
+            _appended(self.filled_rows, other.filled_rows),
             moments,
             levels,
             sample,
         )
+
+
+def _appended(first: dict[str, pd.Index], second: dict[str, pd.Index]) -> dict[str, pd.Index]:
+    return first | second | {key: first[key].append(second[key]) for key in first if key in second}
 
 
 EXTREMES = 8
@@ -270,13 +279,17 @@ def row_hashes(rows: Rows) -> tuple[Array, Array]:
             else:
                 bits = (value[which] if value.ndim == 1 else value[which].sum(1)).view(np.uint64)
             (hashes if _is_own(key) else patterns)[which] += _scramble(bits, key)
-        for key, curve in rows.screened.curves.items():
-            mixed, middle = curve.signature[:2, rows.in_frame(which)].copy().view(np.uint64)
-            # BLAS may round the last bits of equal rows differently.
-            coarse = (mixed + np.uint64(1 << 19)) >> np.uint64(20)
-            patterns[which] += _scramble(coarse + middle, rows.reader.curves[key].name)
+        for key, curve in rows.reader.curves.items():
+            patterns[which] += _scramble(curve_hashes(rows, key, which), curve.name)
         hashes[which] += patterns[which]
     return hashes, patterns
+
+
+def curve_hashes(rows: Rows, key: str, which: slice) -> Array:
+    signature = rows.screened.curves[key].signature
+    mixed, middle = signature[:2, rows.in_frame(which)].copy().view(np.uint64)
+    # BLAS may round the last bits of equal rows differently.
+    return ((mixed + np.uint64(1 << 19)) >> np.uint64(20)) + middle
 
 
 def _smallest(hashes: Array, size: int) -> tuple[Array, Array]:

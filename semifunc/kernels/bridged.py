@@ -27,7 +27,7 @@ class Bridges:
 
     @classmethod
     def over(cls, columns: Array, gaps: list[Array]) -> Bridges:
-        """From each scalar's values, and its `far_gaps`."""
+        """From each scalar's values, and its gaps as ascending rows of (start, end)."""
         found = []
         for scalar, (values, own) in enumerate(zip(columns, gaps)):
             middle = np.median(values)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -77,7 +77,7 @@ class Summary:
 
     formula: str
     tables: list[Table]
-    notes: list[str]
+    notes: Sequence[str]
 
     def as_text(self) -> str:
         """Plain text."""

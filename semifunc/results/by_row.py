@@ -63,7 +63,7 @@ class ByRow(Numbers):
         if new is None:
             rows = self._rows
             own = rows.precision_weights
-            values = rows.compute(partial(prediction.under, fit, compute))
+            values = rows.compute(partial(prediction.under, fit.for_training_rows(), compute))
             if weights is not None:
                 own = prediction.observation_weights(weights, pd.DataFrame(index=rows.index))
             return kind(fit, values, rows.index, own)

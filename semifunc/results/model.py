@@ -17,6 +17,7 @@ from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.notes import collect_notes
 from semifunc.fitting.passes import LinearPredictor, RowVariance, Sums
 from semifunc.formula.reader import Block
+from semifunc.notes import Note
 from semifunc.pieces import Piece
 from semifunc.results.uncertainty import Uncertainty, find_uncertainty
 from semifunc.state import Array, stored
@@ -52,7 +53,7 @@ class FittedModel:
     estimates: list[EffectEstimate]
     unidentified: Array
     """For each dense column, whether the data leave its coefficient open."""
-    notes: list[str]
+    notes: list[Note]
     rows: int
     dropped: int
     edf_total: float
@@ -89,7 +90,7 @@ class FittedModel:
             estimate.coefficients,
             [_estimate_of(estimate, effect, scale) for effect in estimate.design.effects],
             _unidentified(estimate),
-            collect_notes(estimate) + family.notes(pearson, df),
+            collect_notes(estimate) + [Note(text, "family") for text in family.notes(pearson, df)],
             int(rows.count),
             model.training.survey.dropped.total(),
             edf + error_parameters,
@@ -102,8 +103,9 @@ class FittedModel:
         # A copy, since a cycle of references would keep the data until the next collection.
         fitted.pending_uncertainty = partial(find_uncertainty, estimate, copy(fitted), robustness)
         if changed and rows.in_memory:
-            at = LinearPredictor(fitted.design, estimate.coefficients)
-            sums = rows.over(fitted.design, partial(_pearson, at, family, True), columns=False)
+            design = fitted.for_training_rows().design
+            at = LinearPredictor(design, estimate.coefficients)
+            sums = rows.over(design, partial(_pearson, at, family, True), columns=False)
         return fitted, np.concatenate(sums["predictor"]) if rows.in_memory else None
 
     @property
@@ -132,11 +134,17 @@ class FittedModel:
     def population(self) -> FittedModel:
         """The model for a row of no known subject or time."""
         terms = {n: effect.term for n, effect in enumerate(self.design.effects)}
-        absent: dict[int, Any] = {n: Population(term=t) for n, t in terms.items() if t.is_random}
-        shared = partial(getattr, self, "uncertainty")
-        return replace(
-            self, design=self.design.with_effect_terms(absent), pending_uncertainty=shared
-        )
+        return self._with_terms({n: Population(term=t) for n, t in terms.items() if t.is_random})
+
+    def for_training_rows(self) -> FittedModel:
+        """The model that gives the fitted values, which leave out a row's own serial error."""
+        terms = [effect.term for effect in self.design.effects]
+        changed = {n: own for n, t in enumerate(terms) if (own := t.for_training_rows()) is not t}
+        return self._with_terms(changed) if changed else self
+
+    def _with_terms(self, terms: dict[int, Term]) -> FittedModel:
+        design, shared = self.design.with_effect_terms(terms), partial(getattr, self, "uncertainty")
+        return replace(self, design=design, pending_uncertainty=shared)
 
     @cached_property
     def row_variance(self) -> RowVariance:

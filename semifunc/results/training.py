@@ -14,8 +14,8 @@ from semifunc.errors import SemifuncError, checks_keywords
 from semifunc.families.base import NullModel
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.passes import LinearPredictor, RowVariance, Sums
+from semifunc.formula.groups import Groups
 from semifunc.formula.reader import COUNT, RESPONSE, SAMPLING, WEIGHTS, Block, Rows
-from semifunc.formula.replicates import Groups
 from semifunc.formula.survey import row_hashes
 from semifunc.formula.tables import Table
 from semifunc.results import term_tests
@@ -115,7 +115,7 @@ class TrainingRows:
     def groups(self) -> Array | None:
         """Each row's group, or else its level of the first `re()`."""
         if (groups := self.estimate.model.groups) is not None:
-            return self._scalars["groups"] if groups.share > 0.1 else None
+            return groups.joined(self._scalars["groups"]) if groups.share > 0.1 else None
         effects = (effect for effect in self.fit.design.effects if effect.term.takes == "group")
         return next((self.inputs(effect.term.inputs)[:, 0] for effect in effects), None)
 

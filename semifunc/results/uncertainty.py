@@ -12,6 +12,7 @@ from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.leverages import Leverages
 from semifunc.fitting.scores import measure_scores
 from semifunc.formula.curves import CurveBlock
+from semifunc.formula.groups import LabelledGroups
 from semifunc.formula.reader import COUNT, Block, observed_key
 from semifunc.linalg import gram_root, row_squares
 from semifunc.results.mixed_df import EstimatedVariances
@@ -95,7 +96,7 @@ def _sandwich(estimate: Estimate, scale: float, share: float) -> tuple[Sandwich,
     if scores.leverages is not None:  # where there is no residual, the model's variance stands in
         unseen = scores.leverages.unseen
         covariance += model.design_effect() * unseen.T @ unseen
-    are_declared = model.groups is not None and model.groups.key is not None
+    are_declared = isinstance(model.groups, LabelledGroups)
     largest = scores.largest * unit**0.5
     sandwich = Sandwich(covariance, largest, scores.groups, scores.leverages, are_declared)
     return sandwich, scores.squares / model.rows.count

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 
 from semifunc.errors import SemifuncError
-from semifunc.storage import version1
+from semifunc.storage import version1, version2
 from semifunc.storage.values import build, decode, encode
 
 FORMAT = "semifunc model"
-VERSION = 2
-MIGRATIONS = {1: version1.migrate}
+VERSION = 3
+MIGRATIONS = {1: version1.migrate, 2: version2.migrate}
 """From the plain data of each earlier version to that of the next."""
 MOST_BYTES = 8 * 2**30
 _DOCUMENT = "model.json"

@@ -9,6 +9,7 @@ import datetime
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ import pandas as pd
 
 from semifunc.errors import SemifuncError
 from semifunc.formula.safety import SafeFunction
+from semifunc.notes import Note
 from semifunc.state import PARTS, Function
 
 
@@ -52,6 +54,17 @@ def _interval(left: Any, right: Any, closed: str) -> pd.Interval:
     return pd.Interval(left, right if zone is None else right.tz_convert(zone), closed)
 
 
+def _note_parts(note: Note) -> list[Any]:
+    """Rows' labels may identify people, so a file holds no more of them than the text does."""
+    return [str(note), note.kind, [_storable(label) for label in note.rows[: note.named]]]
+
+
+def _storable(label: Any) -> Any:
+    if isinstance(label, tuple):
+        return tuple(map(_storable, label))
+    return label if isinstance(label, Real | datetime.date) else str(label)
+
+
 def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = pd.Series([value]).iloc[0]
@@ -59,6 +72,8 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
         value = value.item()
     elif isinstance(value, pd.Series | pd.Index):
         value = value.to_numpy()
+    if isinstance(value, Note):
+        return {"note": encode(_note_parts(value), arrays)}
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype.hasobject):
@@ -93,6 +108,9 @@ def decode(value: Any, array: Callable[[int], np.ndarray], functions: Mapping[st
     ((kind, content),) = value.items()
     if kind == "array":
         return array(content)
+    if kind == "note":
+        text, about, labels = decode(content, array, functions)
+        return Note(text, about, pd.Index(labels), len(labels))
     if kind == "safe":
         return SafeFunction(content)
     if kind == "function":

@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from semifunc.data.axis import to_axis
-from semifunc.data.far import far_gaps
 from semifunc.data.grid import show_range
 from semifunc.data.times import to_stamps
 from semifunc.errors import SemifuncError
@@ -106,8 +105,7 @@ class TermSpec:
 
     def empty_stretches(self, key: str) -> Array:
         """Rows of (start, end) in an input's range, across which the term should not reach."""
-        values = self.training.block[key]
-        return far_gaps(values, values)
+        return self.chosen.get("stretches", {}).get(key, np.zeros((0, 2)))
 
     def choose(self, settings: Settings) -> TermSpec:
         return replace(self, chosen={**self.chosen, **settings})
@@ -280,6 +278,10 @@ class Term(ABC):
 
     def fitted(self, parameters: Array, edf: float) -> Term:
         """The term as it predicts, if that depends on its penalty's parameters."""
+        return self
+
+    def for_training_rows(self) -> Term:
+        """The fitted term as it describes the rows that it was fitted to, if that differs."""
         return self
 
     def noise(self, block: Block) -> Array | float:

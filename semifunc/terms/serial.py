@@ -77,10 +77,12 @@ class SerialTerm(Term):
     """With `series`, each level, in order."""
     step: float
     alone: Array
-    """Whether a level has one row. Its value is then that row's error, which predicts nothing."""
+    """Whether a level has one row, so that its value is that row's error."""
     rate: float | None = None
     """`-log(rho)`, once it is fitted."""
     rho_is_given: bool = False
+    leaves_own_out: bool = False
+    """Whether a row's own error stays in its residual, and is no part of its fitted value."""
 
     @classmethod
     def learn(cls, spec: TermSpec, training: Training) -> SerialTerm:
@@ -120,6 +122,9 @@ class SerialTerm(Term):
         vanished = edf < 0.5 and not self.rho_is_given
         return replace(self, rate=1e3 if vanished else float(np.exp(parameters[1])))
 
+    def for_training_rows(self) -> SerialTerm:
+        return replace(self, leaves_own_out=True)
+
     def _neighbours(self, places: Array) -> tuple[Banded, Array]:
         """Each place's expectation given the levels, and the share of its variance that is left."""
         levels = self.series + 1j * self.times
@@ -133,7 +138,7 @@ class SerialTerm(Term):
         # Beyond an end of the whole array both lie on one side, and the nearer screens the other.
         apart[0, (apart[1] >= 0) & np.isfinite(apart[1])] = apart[1, apart[0] < 0] = np.inf
         apart[1, apart[0] == 0] = np.inf
-        own = np.any((apart == 0) & self.alone[pair], axis=0)
+        own = np.any((apart == 0) & self.alone[pair], axis=0) & self.leaves_own_out
         links = np.where(own, 0.0, np.exp(-self.rate * np.abs(apart)))
         weights = links * (1 - links[::-1] ** 2) / (1 - links.prod(axis=0) ** 2)
         return Banded(first, weights, self.size), np.maximum(1 - np.sum(weights * links, axis=0), 0)

@@ -9,9 +9,6 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from semifunc.data.axis import format_point
-from semifunc.data.far import far_gaps
-from semifunc.data.numbers import show_rows
 from semifunc.errors import SemifuncError
 from semifunc.formula.binder import Training
 from semifunc.formula.reader import Block
@@ -113,16 +110,14 @@ class SmoothTerm(Term):
         points, ranges = scalars.narrowed, scalars.ranges
         basis, fields = cls.make_basis(spec, training, scalars)
         variables = [training.reader.scalars[key] for key in spec.inputs]
-        shown, notes = ~scalars.is_far, []
+        shown = ~scalars.is_far
         if scalars.bridges is not None:
             ranges = np.column_stack([points[shown].min(axis=0), points[shown].max(axis=0)])
-            notes = [scalars.describe_far(spec, training)]
         if spec.level is not None and (shown & spec.own_rows).any():
             shown = shown & spec.own_rows
         return cls(
             basis=basis if scalars.bridges is None else BridgedBasis(basis, scalars.bridges),
             zones=[variable.zone for variable in variables],
-            notes=notes,
             has_intercept=spec.has_intercept,
             n_steps=0 if scalars.bridges is None else len(scalars.bridges.ends),
             names=[variable.shown_name for variable in variables],
@@ -280,7 +275,7 @@ def _covering(points: Array, ranges: Array) -> Array:
 
 @dataclass
 class Scalars:
-    """The sample's values of a smooth's scalars, with the gaps before far values narrowed."""
+    """The sample's values of a smooth's scalars, with any empty stretches narrowed."""
 
     narrowed: Array
     bridges: Bridges | None
@@ -295,7 +290,7 @@ class Scalars:
         moments = [training.survey.moments[key] for key in spec.inputs]
         ranges = np.array([[moment.low, moment.high] for moment in moments])
         columns = np.vstack([points, ranges.T]).T
-        gaps = [] if spec.get("period") else [far_gaps(values, values) for values in columns]
+        gaps = [spec.empty_stretches(key) for key in spec.inputs]
         if not any(map(len, gaps)):
             means, spreads = np.array([(moment.mean, moment.spread) for moment in moments]).T
             return cls(points, None, np.zeros(len(points), bool), ranges, means, spreads)
@@ -314,13 +309,3 @@ class Scalars:
         if spec.get("standardize", len(means) > 1 or unwieldy):
             return Coordinates(means, spreads, spec.get("period"))
         return Coordinates(0 * means, np.ones(len(means)), spec.get("period"))
-
-    def describe_far(self, spec: TermSpec, training: Training) -> str:
-        assert self.bridges is not None
-        variable = training.reader.scalars[spec.inputs[self.bridges.scalars[0]]]
-        return (
-            f"{variable.name} is far from its other values, as at "
-            f"{format_point(self.bridges.ends[0, 1], variable.axis)}, in "
-            f"{show_rows(training.sample.index[self.is_far])}. Such rows have a level of "
-            "their own in the smooth, and are left out of its plot. If that is a code, make it NaN."
-        )

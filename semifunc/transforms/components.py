@@ -21,6 +21,7 @@ MOST_COMPONENTS = 64
 NOVELTY_COMPONENTS = 20
 NOISE_PROBES = 8
 EARLY_ROWS = 512
+ROUNDS = 5
 FEW_GAPS = 20
 TABULATED_POINTS = 1_000
 WILD = 3.0
@@ -43,10 +44,11 @@ class Components:
     """The number of curves behind them, or 0 if that is not known."""
 
     @classmethod
-    def of(cls, curves: Array, most: int) -> Components:
+    def of(cls, curves: Array, most: int, unseen: Array | None = None) -> Components:
+        """`unseen` are rows whose cross-products the curves lack, because gaps were filled."""
         rows, size = curves.shape
         mean = curves.mean(axis=0)
-        centred = curves - mean
+        centred = curves - mean if unseen is None else np.vstack([curves - mean, unseen])
         count = max(1, min(most, size - 1, rows // 3))
         if size < min(rows, 3 * count):  # variances that this loses are below the least noise
             squares, axes = (part[..., ::-1][..., :count] for part in eigen(centred.T @ centred))
@@ -54,7 +56,7 @@ class Components:
         else:
             axes, singular = principal_axes(centred, count)
             variances = singular**2 / rows
-        rest = (row_squares(centred).mean() - variances.sum()) / (size - len(variances))
+        rest = (row_squares(centred).sum() / rows - variances.sum()) / (size - len(variances))
         noise = max(rest, 1e-10 * variances[0], 1e-24 * float(mean @ mean), 1e-200)
         return cls(mean, axes, np.maximum(variances, noise), float(noise), rows)
 
@@ -69,12 +71,31 @@ class Components:
         mean = sums / np.where(counts > 0, counts, np.nan)
         mean = interpolate_rows(mean[None], points)[0]
         # The early rounds need only some rows, taken in an order that is not the table's.
-        order = np.argsort(np.fmax(curves, mean) @ (2 + np.cos(np.arange(len(mean)))))
+        order = np.argsort(
+            np.where(np.isnan(curves), mean, curves) @ (2 + np.cos(np.arange(len(mean))))
+        )
         some = curves[order[:: 1 + len(curves) // EARLY_ROWS]]
         cells, filled = MissingCells(some), mean + interpolate_rows(some - mean, points)
-        for _ in range(5):
-            filled = cls.of(filled, MOST_COMPONENTS).fill(some, points, cells)
-        return cls.of(cls.of(filled, MOST_COMPONENTS).fill(curves, points), MOST_COMPONENTS)
+        learned = cls.of(filled, MOST_COMPONENTS)
+        for _ in range(ROUNDS):
+            unseen = learned._filling_errors(some, points, cells)
+            learned = cls.of(learned.fill(some, points, cells), MOST_COMPONENTS, unseen)
+        if len(some) == len(curves):
+            return learned
+        unseen = learned._filling_errors(some, points, cells) * np.sqrt(len(curves) / len(some))
+        return cls.of(learned.fill(curves, points), MOST_COMPONENTS, unseen)
+
+    def _filling_errors(self, gappy: Array, points: Array, cells: MissingCells) -> Array:
+        """How filling would miss curves that are drawn from this model, and have the same gaps.
+
+        Filled values vary less than real ones. Without these errors, as the EM algorithm adds them,
+        the smaller components shrink from round to round, and β swings wildly along them.
+        """
+        # The covariance's symmetric root makes the draws independent of the axes' signs.
+        white = np.random.default_rng(0).standard_normal(gappy.shape)
+        beyond_noise = white @ self.axes * (np.sqrt(self.variances) - np.sqrt(self.noise))
+        drawn = self.mean + np.sqrt(self.noise) * white + beyond_noise @ self.axes.T
+        return drawn - self.fill(np.where(np.isnan(gappy), np.nan, drawn), points, cells)
 
     @cached_property
     def _loadings(self) -> Array:

@@ -178,7 +178,7 @@ class Stretch(GapRule):
     @staticmethod
     def placed(view: OnGrid) -> OnGrid:
         (row, points, values), count = view.curves.listed(), len(view.curves)
-        seen = np.isinf(values) | ((values >= view.limits[0]) & (values <= view.limits[1]))
+        seen = ~np.isnan(view.blanked(values))
         points, values = points[seen], values[seen]
         ends = np.append(0, np.cumsum(np.bincount(row[seen], minlength=count))).tolist()
         shares = view.grid.points
@@ -188,4 +188,4 @@ class Stretch(GapRule):
                 at = points[start] + shares * (points[stop - 1] - points[start])
                 own[:] = np.interp(at, points[start:stop], values[start:stop])
         curves = SharedCurves(stretched, Sampling(shares, "number"))
-        return replace(view, curves=curves, limits=[-np.inf, np.inf])
+        return replace(view, curves=curves, blanked=np.asarray)

@@ -103,11 +103,12 @@ class Sparse(GapRule):
         grid, (row, points, values) = view.grid, view.curves.listed()
         place = np.searchsorted((grid.points[1:] + grid.points[:-1]) / 2, points)
         near = np.abs(points - grid.points[place]) <= grid.spacing[place]
+        near &= ~np.isnan(view.blanked(values))
         slots, own = np.unique((row * len(grid.points) + place)[near], return_inverse=True)
         means = np.bincount(own, values[near]) / np.bincount(own)
         row, place = np.divmod(slots, len(grid.points))
         curves = RaggedCurves.of(len(view.curves), row, grid.points[place], means)
-        return OnGrid(curves, grid, True, False, False, view.limits)
+        return OnGrid(curves, grid, True, False, False)
 
     @staticmethod
     def usable(gappy: Array, grid: object) -> Array:

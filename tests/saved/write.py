@@ -1,11 +1,13 @@
 """Write model files of the current format version, with the answers that they must keep giving.
 
-It adds the models that the current version's folder lacks, and never rewrites a file. Version 1 has
-two sets, both written by release 0.1.0: version1.sflm, and the folder version1.
+It adds the models that the current version's folder lacks, or those that are named on the command
+line, and never rewrites a file. Version 1 has two sets, both written by release 0.1.0:
+version1.sflm, and the folder version1.
 """
 
 import functools
 import json
+import sys
 import warnings
 from pathlib import Path
 
@@ -224,7 +226,7 @@ if __name__ == "__main__":
     listing = target / "answers.json"
     stored = json.loads(listing.read_text()) if listing.exists() else {}
     warnings.simplefilter("ignore", semifunc.SemifuncWarning)
-    for name in [name for name in MODELS | MANY if name not in stored]:
+    for name in [name for name in sys.argv[1:] or MODELS | MANY if name not in stored]:
         if name in MODELS:
             formula, options = MODELS[name]
             results = semifunc.sflm(formula, rows(), **options)

@@ -52,9 +52,7 @@ def design_effects_of_groups(estimate: Estimate) -> ModelState:
 
     def measured() -> dict[str, float]:
         ratios = _by_term(estimate, scores.by_group, scores.by_row)
-        return {
-            label: min(ratio, groups.largest) ** groups.belief for label, ratio in ratios.items()
-        }
+        return {label: min(ratio, groups.largest) for label, ratio in ratios.items()}
 
     for _ in range(ROUNDS - 1):
         if not attempt(measured(), 0.03):

@@ -55,7 +55,8 @@ def _light(spec: TermSpec) -> TermSpec:
     if spec.is_adaptive:
         options["kernel"] = "spline"
     rank = options.get("rank", TUNING_RANK)
-    options["rank"] = TUNING_RANK if rank == "full" else min(rank, TUNING_RANK)
+    if not isinstance(rank, list):  # as that of te() is, with a small one for each margin
+        options["rank"] = TUNING_RANK if rank == "full" else min(rank, TUNING_RANK)
     middling = spec.candidates[len(spec.candidates) // 2] if spec.candidates else {}
     light = replace(spec, options=options)
     return light.choose({"size": 4} if spec.awaits == "dimension" else middling)

@@ -1,115 +1,83 @@
-"""Which rows belong together: as the caller says, or as copies and replicate scans reveal.
+"""Replicate scans of one sample. The proposal is to treat them as a group.
 
-Replicates share their response, and their curves are nearer to one another than chance allows.
-Rows that are grouped by mistake cost little, since the fit then measures that they share nothing.
+Their curves are nearer to one another than chance allows, and their response is the same. A fine
+response that two rows share is evidence by itself. A class is not: distinct samples of one class
+are alike too, so there the curves must form tight clusters, which the response then has to respect.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from semifunc.formula.binder import Training
-from semifunc.formula.reader import RESPONSE, Block, Rows
-from semifunc.formula.survey import Sample, row_hashes
-from semifunc.formula.tables import Table
+from semifunc.checks.base import CLEAR, Check, Proposal
+from semifunc.checks.candidate import Candidate
+from semifunc.formula.groups import ALONE, ListedGroups
+from semifunc.formula.reader import RESPONSE, Rows
+from semifunc.formula.survey import row_hashes
 from semifunc.linalg import cosines, eigen, squared_distances
 from semifunc.state import Array
 from semifunc.transforms.cells import interpolate_rows
 
 MOST_SCANS = 12
 NEIGHBOURS = 30
-CLEAR = 6.0
-"""The evidence, as minus the log of a chance, at which a row's nearest rows are its replicates."""
+MOST_CLASSES = 12
+"""A numeric response with no more values than this is as coarse as a class."""
+TIGHT = 1.5
+"""Under a coarse response, the nearest other sample must be this many times as far as the scans."""
+MOST_DISAGREEING = 0.25
+"""Among clusters that the curves alone show, as a share of what chance would give."""
 _FREQUENCIES = 40
 _WINDOWS = (slice(0, 14), slice(0, 6), slice(2, 24), slice(2, 9))
 """Runs of principal components. Scans may differ in the first few, and the last may be noise."""
 _CHUNK = 4_096
 
 
-@dataclass
-class Groups:
-    """A code for each row: that of the variable `key`, or one that is looked up by its hash."""
+class Replicates(Check):
+    kind = "replicates"
+    finds_dependence = True
 
-    sizes: Array
-    note: str = ""
-    key: str | None = None
-    hashes: Array | None = None
-    looked_up: Array | None = None
-    belief: float = 1.0
-    """From 0 to 1: how sure it is that equal rows are copies, and not coincidences."""
-
-    @property
-    def largest(self) -> float:
-        return float(self.sizes.max())
-
-    @property
-    def share(self) -> float:
-        """How far errors should rest on the groups. A few copies do not warrant that noise."""
-        grouped = self.sizes[self.sizes > 1].sum() / self.sizes.sum()
-        return 1.0 if self.key else self.belief * min(1.0, 2 * grouped)
-
-    def codes(self, rows: Rows) -> Array:
-        if self.hashes is None or self.looked_up is None:
-            return rows.encoded(str(self.key))
-        return self._by_hash(row_hashes(rows)[0])
-
-    def of_sample(self, sample: Sample, block: Block) -> Array:
-        return block[self.key] if self.key else self._by_hash(sample.hashes)
-
-    def _by_hash(self, hashes: Array) -> Array:
-        assert self.hashes is not None and self.looked_up is not None
-        places = np.searchsorted(self.hashes, hashes)
-        return self.looked_up[np.minimum(places, len(self.hashes) - 1)]
-
-
-def given_groups(table: Table, key: str, count: int, note: str = "") -> Groups:
-    return Groups(table.over_rows(partial(_sizes, key, count)), note, key)
-
-
-def _sizes(key: str, count: int, rows: Rows) -> Array:
-    return np.bincount(rows.encoded(key), minlength=count)
-
-
-def find_groups(training: Training) -> Groups | None:
-    """Copies and replicates. The sample tells whether the table is worth a search."""
-    table, sample, count = training.table, training.sample, training.survey.count
-    belief, response, describer = training.copy_belief, training.block[RESPONSE], None
-    if training.may_have_scans:
+    def proposals(self, current: Candidate) -> Iterator[Proposal]:
+        model, training = current.model, current.model.training
+        is_open = model.groups is None or isinstance(model.groups, ListedGroups)
+        if not (is_open and training.treatments and training.size >= MOST_SCANS):
+            return
+        response = training.block[RESPONSE]
+        values = len(np.unique(response))
+        if values == training.size:
+            return
+        is_fine = values > MOST_CLASSES and not training.reader.scalars[RESPONSE].is_label
         keys = list(training.treatments)
-        curves = [sample.values[key] for key in keys]
+        curves = [training.sample.values[key] for key in keys]
         describer = _Describer.of(keys, curves)
         features = describer(curves)
-        probes = int(min(max(24 * count / len(sample), 32), 256))
-        if not (
-            _ties_are_samples(response, features) or _has_near_rows(response, features, probes)
-        ):
-            describer = None
-    if not belief and describer is None:
-        return None
-    parts = table.over_rows(partial(_described, describer))
-    hashes = np.concatenate([part[0] for part in parts])
-    hashes, first, copies = np.unique(hashes, return_index=True, return_counts=True)
-    codes = np.arange(len(hashes))
-    if describer is not None:
-        response, features = (np.concatenate([part[n] for part in parts])[first] for n in (1, 2))
-        codes = _link(response, features)
-    sizes = np.bincount(codes, copies)
-    scans = np.bincount(codes) > 1
-    if scans.any():
-        note = (
-            f"Replicates found: {sizes[scans].sum():.0f} rows are scans of {scans.sum()} samples, "
-            f"and were treated as groups, {len(sizes)} in all. Name the groups with groups=, or "
-            "turn this off with groups=False."
+        # The sample tells whether the table is worth a search.
+        probes = int(min(max(24 * training.survey.count / training.size, 32), 256))
+        by_ties = is_fine and _ties_are_samples(response, features)
+        if not (by_ties or _has_near_rows(response, features, probes, is_fine)):
+            return
+
+        parts = training.table.over_rows(partial(_described, describer))
+        hashes, response, features = map(np.concatenate, zip(*parts))
+        hashes, first, counts = np.unique(hashes, return_index=True, return_counts=True)
+        labels = _link(response[first], features[first], is_fine)
+        is_scan = np.bincount(labels)[labels] > 1
+        if not is_scan.any():
+            return
+        is_copied = isinstance(model.groups, ListedGroups) and model.groups.listed != ALONE
+        groups = ListedGroups.of(hashes, counts, np.where(is_scan | is_copied, labels, ALONE))
+        change = (
+            f"Replicates found: {counts[is_scan].sum()} rows are scans of "
+            f"{len(np.unique(labels[is_scan]))} samples, and were treated as groups, "
+            f"{len(groups.sizes)} in all."
         )
-        return Groups(sizes, note, None, hashes, codes)
-    if not belief:
-        return None
-    note = f"Copies were grouped with their originals: {count - len(sizes)} of the rows."
-    return Groups(sizes, note, None, hashes, codes, belief)
+        undo = "Name the groups with groups=, or turn this off with groups=False."
+        note = self.note(change, current.labels(groups.is_grouped), undo)
+        yield Proposal(lambda current: current.with_model(model.with_groups(groups)), note)
 
 
 @dataclass
@@ -150,11 +118,9 @@ def _centred(values: Array, mean: Array) -> Array:
     return interpolate_rows(centred, np.arange(len(mean))) if np.isnan(centred.sum()) else centred
 
 
-def _described(describer: _Describer | None, rows: Rows) -> list[tuple[Any, ...]]:
+def _described(describer: _Describer, rows: Rows) -> list[tuple[Any, ...]]:
     if not len(rows):
         return []
-    if describer is None:
-        return [(row_hashes(rows)[0],)]
     blocks = ([rows.curve_block(k, part).values for k in describer.keys] for part in rows.slices())
     features = np.concatenate(list(map(describer, blocks)))
     return [(row_hashes(rows)[0], rows.encoded(RESPONSE), features)]
@@ -172,11 +138,14 @@ def _ties_are_samples(response: Array, features: Array) -> bool:
     return any(np.quantile(each[tied], 0.75) < bar * np.median(each[~tied]) for each in distances)
 
 
-def _evidence(response: Array, points: Array, probes: Array) -> tuple[Array, Array, Array]:
+def _evidence(
+    response: Array, points: Array, probes: Array, is_fine: bool
+) -> tuple[Array, Array, Array]:
     """For each probe: its nearest rows, how many of them are its replicates, and the evidence.
 
-    That k nearest rows all share its response has a chance of p^k. That they lie within a share r
-    of the next one's distance has a chance of r^(kd), among points spread in d dimensions.
+    That is minus the log of a chance. That k nearest rows lie within a share r of the next one's
+    distance has a chance of r^(kd), among points spread in d dimensions. That they all share its
+    response has a chance of p^k, which counts only if the response `is_fine`.
     """
     points = points.reshape(len(points), -1).astype(float)
     squares = squared_distances(points[probes], points)
@@ -191,35 +160,49 @@ def _evidence(response: Array, points: Array, probes: Array) -> tuple[Array, Arr
     outer = np.arange(len(scans), count - 1)
     dimension = 1 / max(np.median((np.diff(logs)[:, outer] * (outer + 1)).mean(axis=1)), 0.05)
     same = response[nearest] == response[probes, None]
-    chance = (same[:, len(scans) :].sum(axis=1, keepdims=True) + 1) / (count - len(scans) + 2)
-    evidence = scans * (dimension * np.diff(logs)[:, : len(scans)] - np.log(chance))
-    evidence -= 2 * np.log(scans)
+    gaps = np.diff(logs)[:, : len(scans)]
+    evidence = scans * dimension * gaps - 2 * np.log(scans)
+    if _response_ignores(response, probes, same[:, 0], evidence.max(axis=1) > CLEAR):
+        evidence[:] = 0.0
+    elif is_fine:
+        chance = (same[:, len(scans) :].sum(axis=1, keepdims=True) + 1) / (count - len(scans) + 2)
+        evidence -= scans * np.log(chance)
+    else:
+        evidence *= gaps > np.log(TIGHT)
     evidence *= np.logical_and.accumulate(same[:, : len(scans)], axis=1)
     return nearest, evidence.argmax(axis=1) + 1, evidence.max(axis=1)
 
 
-def _has_near_rows(response: Array, features: Array, count: int) -> bool:
+def _response_ignores(response: Array, probes: Array, agrees: Array, is_clustered: Array) -> bool:
+    """Whether rows in tight clusters often differ in their response, as in a designed study."""
+    clustered = response[probes[is_clustered]]
+    expected = np.sum(1 - np.mean(clustered[:, None] == response, axis=1))
+    return bool(np.sum(~agrees[is_clustered]) > max(MOST_DISAGREEING * expected, 1))
+
+
+def _has_near_rows(response: Array, features: Array, count: int, is_fine: bool) -> bool:
     probes = np.argsort(features[:, 0, 0])[np.linspace(0, len(response) - 1, count).astype(int)]
     return any(
-        np.sum(_evidence(response, features[:, window], np.unique(probes))[2] > CLEAR)
+        np.sum(_evidence(response, features[:, window], np.unique(probes), is_fine)[2] > CLEAR)
         >= 3 + count / 100
         for window in _WINDOWS[::2]
     )
 
 
-def _link(response: Array, features: Array) -> Array:
+def _link(response: Array, features: Array, is_fine: bool) -> Array:
     """A group for each of these distinct rows."""
     from scipy.sparse import coo_array, csgraph
 
     _, codes, sizes = np.unique(response, return_inverse=True, return_counts=True)
-    if _ties_are_samples(response, features) and sizes.max() <= MOST_SCANS:
+    if is_fine and _ties_are_samples(response, features) and sizes.max() <= MOST_SCANS:
         return codes
     found = []
     for window in _WINDOWS:
         edges, strengths = [], []
         points = features[:, window].reshape(len(response), -1)
         for part in _neighbourhoods(points, np.arange(len(response))):
-            nearest, scans, evidence = _evidence(response[part], points[part], np.arange(len(part)))
+            probes = np.arange(len(part))
+            nearest, scans, evidence = _evidence(response[part], points[part], probes, is_fine)
             is_scan = np.arange(nearest.shape[1]) < scans[:, None]
             rows, places = np.nonzero(is_scan & (evidence[:, None] > 2))
             edges.append(part[[rows, nearest[rows, places]]])

@@ -1,0 +1,104 @@
+"""A model under review. It is read and fitted only as far as a check asks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from semifunc.fitting.estimate import Estimate
+from semifunc.fitting.reading import Reading
+from semifunc.fitting.scores import left_out_predictor
+from semifunc.fitting.state import ModelState
+from semifunc.formula.reader import Rows
+from semifunc.notes import Note
+from semifunc.state import Array
+from semifunc.terms.options import Settings
+
+
+class LeftOut(NamedTuple):
+    """For each of the table's rows, with NaN for the incomplete ones."""
+
+    mean: Array
+    """From the fit without the row's group."""
+    response: Array
+    weights: Array
+    leverage: Array
+    groups: int
+    """Their number."""
+
+
+class Trust(NamedTuple):
+    """How far later fits should count each of the table's rows."""
+
+    weights: Array
+    is_wrong: Array
+
+
+@dataclass
+class Candidate:
+    source: Reading | ModelState
+    fit: Callable[[ModelState], Estimate]
+    notes: tuple[Note, ...] = ()
+    warnings: tuple[Note, ...] = ()
+    trust: Trust | None = None
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Candidate:
+        """One whose fit is settled."""
+        return cls(estimate.model, lambda _: estimate)
+
+    @property
+    def reading(self) -> Reading:
+        assert isinstance(self.source, Reading), "checks that read again must come first"
+        return self.source
+
+    @property
+    def model(self) -> ModelState:
+        return self.source.model if isinstance(self.source, Reading) else self.source
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        return self.fit(self.model)
+
+    def with_model(self, model: ModelState) -> Candidate:
+        return replace(self, source=model)
+
+    def read_again(self, changes: dict[str, Settings]) -> Candidate:
+        """With more options for some curves, by their keys."""
+        request = self.reading.request
+        options = {key: request.curve_options.get(key, {}) | own for key, own in changes.items()}
+        changed = replace(request, curve_options=request.curve_options | options)
+        return replace(self, source=Reading(changed))
+
+    def labels(self, choose: Callable[[Rows], Array] | None = None) -> pd.Index:
+        """Those of the table's complete rows for which `choose` is true, or of all."""
+        first, *others = self.model.training.table.over_rows(_Chosen(choose))
+        return first.append(others) if others else first
+
+    @cached_property
+    def left_out(self) -> LeftOut:
+        """For a table in memory."""
+        estimate, groups = self.estimate, self.estimate.model.groups
+        rows = estimate.model.training.table.over_rows(lambda rows: rows)
+        codes = np.arange(len(rows)) if groups is None else groups.codes(rows)
+        predictor, leverage = left_out_predictor(estimate, rows, codes)
+        response, weights = estimate.family.observed({k: rows.encoded(k) for k in rows.values})
+        weights = np.ones(len(rows)) if weights is None else weights
+        by_row = estimate.family.mean(predictor), response * 1.0, weights, leverage.clip(0, 0.999)
+        mean, response, weights, leverage = map(rows.spread, by_row)
+        return LeftOut(mean, response, weights, leverage, len(np.unique(codes)))
+
+
+@dataclass
+class _Chosen:
+    choose: Callable[[Rows], Array] | None
+
+    def __call__(self, rows: Rows) -> list[pd.Index]:
+        if not len(rows):
+            return []
+        return [rows.index if self.choose is None else rows.index[self.choose(rows)]]
