@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from samples import close
+from samples import close, draw_curves, quietly
 
 import semifunc
 from semifunc import SemifuncError, sflm
@@ -69,3 +69,14 @@ def test_the_check_of_hazards_keeps_its_level_and_power_under_sampling_weights()
     crossing = {"arm": arm, "time": rng.weibull(1 + 2 * arm), "event": np.ones(600)}
     results = sflm("Surv(time, event) ~ arm", crossing, sampling_weights=rng.uniform(1, 4, 600))
     assert results.proportional_hazards_test().pvalue["arm"] < 1e-6
+
+
+def test_tests_of_terms_keep_their_level_in_forty_rows():
+    rng, pvalues = np.random.default_rng(0), []
+    for _ in range(40):
+        data = {"x": draw_curves(rng, 40), "w": draw_curves(rng, 40), **lives(rng, np.zeros(40))}
+        data["z"], data["u"] = rng.normal(size=(2, 40))
+        with quietly():
+            results = sflm("Surv(time, event) ~ f(x) + f(w) + s(z) + s(u)", data)
+        pvalues += [*results.term_tests().pvalue, *results.linearity_tests().pvalue]
+    assert 0.02 < np.mean(np.less(pvalues, 0.05)) < 0.1  # against χ² it is 0.17

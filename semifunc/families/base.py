@@ -388,6 +388,11 @@ class Family(ABC):
         """A shape parameter that is reported as the scale. Reported deviances are free of it."""
         return 1.0
 
+    @property
+    def rows_per_rank(self) -> float | None:
+        """For a likelihood of the responses' ranks alone: how many rows each stands for."""
+        return None
+
     def robustness(self, pearson: float, df: float) -> float:
         """From 0 to 1: how far errors should rest on the residuals, and not on `variance`."""
         return 0.0

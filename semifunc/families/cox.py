@@ -44,6 +44,7 @@ class Cox(Family):
     ties: str = "efron"
     events: int = 0
     """0 in a model file that did not count them."""
+    mean_weight: float = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,8 +72,8 @@ class Cox(Family):
     def prepared(self, response: Response) -> Self:
         if response.second is None:
             raise SemifuncError("Cox's model needs a response such as Surv(time, event).")
-        events = response.sample[SECOND_RESPONSE]
-        if not np.isin([*events, *response.second], (0, 1)).all() or not response.second[1]:
+        codes = response.sample[SECOND_RESPONSE]
+        if not np.isin([*codes, *response.second], (0, 1)).all() or not response.second[1]:
             raise SemifuncError(
                 "The event must be 1 or True where it was seen, in at least one row, and 0 or "
                 "False where the time is censored. For other codes, write Surv(time, status == 2)."
@@ -82,7 +83,13 @@ class Cox(Family):
                 f"Times must not be negative, but {response.name} starts at {response.low:g}."
             )
         self.check_weights(response)
-        return replace(self, average=1.0, events=round(response.second_total))
+        mean_weight = 1.0 if response.weights is None else float(response.weights.mean())
+        events = round(response.second_total)
+        return replace(self, average=1.0, events=events, mean_weight=mean_weight)
+
+    @property
+    def rows_per_rank(self) -> float:
+        return self.mean_weight
 
     def start(self, response: Array) -> Array:
         return np.zeros(len(response))

@@ -29,21 +29,33 @@ def term_tests(fit: FittedModel, estimate: Estimate) -> Array:
             rows.append([np.nan] * 3)
             continue
         test = _wald_test if term.n_free or not term.size else _score_test
-        if term.is_random:  # the residuals cannot tell it from the errors that its rows share
-            values, rank, directions = test(estimate_without(estimate, effect), effect, None)
-        else:
-            values, rank, directions = test(estimate, effect, sandwich)
+        expanded = estimate_without(estimate, effect) if term.is_random else estimate
+        # The residuals cannot tell a random effect from the errors that its rows share.
+        values, rank, directions = test(expanded, effect, None if term.is_random else sandwich)
         statistics = values / max(fit.scale, 1e-300) / rank if rank else np.zeros(1)
         if sandwich is not None and directions is not None:  # as in Hotelling's T²
             behind = max(sandwich.df(directions, rank), rank)
             lost = (rank - 1) * (test is _wald_test)
             df, statistics = min(df, behind - lost), statistics * (behind - lost) / behind
-        pvalue = special.fdtrc(rank or 1.0, df, statistics).mean()
+        pvalue = _tail(fit, expanded.edf, rank or 1.0, df, statistics).mean()
         if estimate.model.spec_of(effect).is_selected and pvalue < 1:
             pvalue = -np.expm1(EFFECTIVE_CANDIDATES * np.log1p(-pvalue))
         is_chi_squared = fit.uncertainty.df == INFINITE_DF
         rows.append([statistics.mean() * (rank if is_chi_squared else 1), pvalue, rank])
     return np.reshape(rows, (-1, 3))
+
+
+def _tail(fit: FittedModel, edf: float, rank: float, df: float, statistics: Array) -> Array:
+    """The p-values of F statistics.
+
+    A likelihood of ranks leaves the response's scale free, and so in effect estimates it by maximum
+    likelihood. As in least squares, that is too small by the share of the rows that the fit uses.
+    """
+    if fit.family.rows_per_rank is not None and fit.uncertainty.sandwich is None:
+        rows = fit.rows * fit.family.rows_per_rank
+        left = max(rows - edf, 1.0)
+        df, statistics = min(df, left), statistics * left / rows
+    return special.fdtrc(rank, df, statistics)
 
 
 def _denominator_df(fit: FittedModel, number: int) -> float:
@@ -117,7 +129,7 @@ def linearity_tests(fit: FittedModel, estimate: Estimate) -> Array:
         if sandwich is not None:
             df = min(df, max(sandwich.df(reach.T * unit**0.5, rank), rank))
         statistic = total / max(fit.scale, 1e-300) / rank
-        rows[number] = statistic, rank, special.fdtrc(rank, df, statistic)
+        rows[number] = statistic, rank, _tail(fit, estimate.edf, rank, df, statistic)
     return rows
 
 
