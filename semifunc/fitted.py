@@ -21,6 +21,8 @@ from semifunc.results import held_out
 from semifunc.results.answers import Answers
 from semifunc.results.model import FittedModel
 from semifunc.results.outliers import outlier_table, robust_ratios
+from semifunc.results.prediction import weights_in
+from semifunc.state import Array
 from semifunc.terms.options import flag
 
 if TYPE_CHECKING:
@@ -43,10 +45,18 @@ class Predictive(ABC):
     def _content(self) -> dict[str, Any]:
         """What a model file holds of it."""
 
+    def _held_out(self, new: pd.DataFrame) -> tuple[Array, Array | None]:
+        """The means for new rows, and the limits for their responses if those can be known."""
+        return held_out.predicted(self, new)
+
     def validate(self, new: Any) -> Validation:
-        """Measure the predictions for `new`, which holds the response too."""
+        """Measure the predictions for `new`, which holds the response too.
+
+        The response is read and checked as in the fit. If that had weights, the `coverage` of
+        intervals needs them in `new`, under the same column's name.
+        """
         fit, frame = self._fit, as_frame(new)
-        response, (mean, limits) = held_out.responses(fit, frame), held_out.predicted(self, frame)
+        response, (mean, limits) = held_out.responses(fit, frame), self._held_out(frame)
         shown = held_out.labelled(fit.family, response, mean, frame.index)
         metrics = held_out.measure(fit.family, response, mean, limits)
         levels = fit.design.reader.scalars[RESPONSE].levels
@@ -177,6 +187,11 @@ class SFLMResults(Answers, Predictive):
         else:
             residuals = self.resid_deviance.to_numpy() / self.scale**0.5
         return outlier_table(self._rows, pd.Series(residuals, self._rows.index))
+
+    def _held_out(self, new: pd.DataFrame) -> tuple[Array, Array | None]:
+        if weights_in(self._fit, new) is None:
+            return held_out.means_alone(self, new)
+        return held_out.predicted(self, new)
 
     def _content(self) -> dict[str, Any]:
         return {"model": self._fit, "statistics": self._source, "concordance": self._concordance}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -31,6 +32,7 @@ from semifunc.terms.specs import parse_formula
 from semifunc.threads import one_pool
 
 ALGORITHMS = {"joint": fit_model, "two-step": fit_two_step}
+DEFAULT_GAMMA = 1.4
 
 
 class SFLM:
@@ -66,7 +68,7 @@ class SFLM:
         self,
         method: str | None = None,
         *,
-        gamma: float = 1.4,
+        gamma: float = DEFAULT_GAMMA,
         algorithm: str = "joint",
         cov_type: str = "nonrobust",
         select: bool = False,
@@ -77,14 +79,13 @@ class SFLM:
         method = method.lower() if isinstance(method, str) else method
         check_choice("method", method, Criterion.kinds)
         check_choice("algorithm", algorithm, ALGORITHMS)
-        check_choice("cov_type", cov_type, ("nonrobust", "robust"))
+        _check_cov_type(cov_type)
+        _check_gamma(gamma, method, spec)
         spec = replace(spec, robustness=max(spec.robustness, cov_type == "robust"))
         spec = replace(spec, selects=options.flag("select", select))
 
         def estimate_of(model: ModelState) -> Estimate:
-            # Local variances, or a serial correlation, and the penalties are one set of parameters.
-            joint = any(term.is_adaptive or term.kind.is_error for term in model.terms)
-            kind = REML if joint else Criterion.kinds[method]
+            kind = REML if _needs_reml(model) else Criterion.kinds[method]
             try:
                 return ALGORITHMS[algorithm](replace(model, criterion=kind(gamma)))
             except np.linalg.LinAlgError as error:
@@ -98,6 +99,37 @@ class SFLM:
             estimate.model.rows.forget()
         rows = TrainingRows(fit.for_training_rows(), estimate, spec.training.table, predictor)
         return SFLMResults(fit, rows)
+
+
+def _check_cov_type(cov_type: Any) -> None:
+    """statsmodels' other kinds have their own ways here, which the nearest spelling would miss."""
+    kind = str(cov_type).lower()
+    if re.fullmatch(r"hc\d|sandwich", kind):
+        advice = 'Use cov_type="robust": sandwich errors, with a correction for leverage.'
+    elif kind.startswith("cluster") or re.fullmatch(r"cr\d", kind):
+        advice = 'For clustered errors, leave it out and name the clusters, as in groups="id".'
+    elif kind.startswith(("hac", "nw-")):
+        advice = "For serially correlated errors, add ar1(t) or ar1(t, by=id) to the formula."
+    else:
+        return check_choice("cov_type", cov_type, ("nonrobust", "robust"))
+    raise SemifuncError(f"cov_type={cov_type!r} is not valid. {advice}")
+
+
+def _needs_reml(model: ModelState) -> bool:
+    """Local variances, or a serial correlation, and the penalties are one set of parameters."""
+    return any(term.is_adaptive or term.kind.is_error for term in model.terms)
+
+
+def _check_gamma(gamma: float, method: str, model: ModelState) -> None:
+    """REML counts a degree of freedom as it is, so any other `gamma` would be ignored."""
+    if gamma in (1, DEFAULT_GAMMA):
+        return
+    if _needs_reml(model):
+        raise SemifuncError(
+            "gamma= has no meaning with an adaptive kernel or ar1(), which are fitted by REML."
+        )
+    if method == REML.name:
+        raise SemifuncError('gamma= has no meaning for REML. It goes with method="gcv".')
 
 
 @checks_keywords
@@ -131,7 +163,7 @@ def sflm(
     data: Any,
     *,
     method: str | None = None,
-    gamma: float = 1.4,
+    gamma: float = DEFAULT_GAMMA,
     algorithm: str = "joint",
     family: Any = None,
     scale: float | None = None,
@@ -160,6 +192,7 @@ def sflm(
         kernel always uses "reml", and so does the variance of `re()`.
     gamma : float
         What a degree of freedom counts for in "gcv". Values above 1 guard against interpolation.
+        "reml" has no use for it, and refuses another value.
     algorithm : {"joint", "two-step"}
         The minimiser of the penalised sum of squares, or the paper's algorithm as printed.
     family : str or family, optional
@@ -169,13 +202,15 @@ def sflm(
     scale : float, optional
         A known scale. By default it is 1 for the binomial, and estimated for the others.
     weights : str, array_like or Series, optional
-        Inverse variances, as in WLS. For binomial proportions, the numbers of trials.
+        Inverse variances, as in WLS. For binomial proportions, the numbers of trials. If they are a
+        column, intervals for new rows use theirs of that name.
     sampling_weights : str, array_like or Series, optional
         Survey weights. Their scale does not matter, and errors are robust.
-    groups : str, array_like, Series or False, optional
+    groups : str, list of str, array_like, Series or False, optional
         Rows that share their error, such as the scans of one sample. The smoothing allows for them,
         and errors are clustered. False declares the rows independent, so that no check looks
-        for copies, replicates, or shared or serial errors.
+        for copies, replicates, or shared or serial errors. Of several columns, each combination
+        is a group, as for sampling units that are numbered within strata.
     cov_type : {"nonrobust", "robust"}
         "robust" gives sandwich errors for every coefficient, band and test.
     select : bool

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from semifunc import progress
-from semifunc.data.axis import to_axis
+from semifunc.data.folds import Folds, in_time_order, shuffled, without_new_levels
 from semifunc.data.frames import align_to_rows, in_memory
+from semifunc.data.groups import align_groups
+from semifunc.data.numbers import show_rows
 from semifunc.data.shared import SharedTable, reading_once
-from semifunc.errors import SemifuncError, held_warnings, warn_once_each
+from semifunc.errors import SemifuncError, held_warnings, warn, warn_once_each
 from semifunc.families.base import Family
 from semifunc.formula.expression import caller_scope
 from semifunc.formula.reader import RESPONSE
@@ -24,8 +26,9 @@ from semifunc.results import held_out
 from semifunc.state import Array
 from semifunc.terms.specs import parse_formula
 
-Folds = list[tuple[Array, Array]]
 _FIT_OPTIONS = ("method", "gamma", "algorithm", "cov_type", "select")
+FEW_ROWS = 0.05
+"""The share of the rows that may go without a prediction with a note, and no warning."""
 
 
 CrossValidation = Validation
@@ -50,16 +53,22 @@ def cross_validate(
     cv : int, splitter or iterable
         A number of folds, shuffled with a fixed seed; a scikit-learn splitter; or pairs of
         training and test positions.
-    groups : str or array_like, optional
+    groups : str, list of str or array_like, optional
         Rows with one value, such as a subject's visits, stay in one fold, and are the `groups` of
         each fit. With a number of folds, so do the copies and replicates that are found without it.
     time : str or array_like, optional
         Validates in time order: the rows are cut into `cv + 1` periods, and each but the first is
-        predicted from all before it.
+        predicted from all before it. A group counts at its last time, unless most groups span over
+        half of all the times, as the series of a panel do. Those are cut where the periods end.
     n_jobs : int, optional
         How many folds to fit at once, or -1 for as many as there are cores.
     **options
         Passed to `sflm`.
+
+    Returns
+    -------
+    Validation
+        A row gets no prediction if the training rows of its fold lack its level of a factor.
     """
     with reading_once(in_memory(data, "Cross-validation")) as table:
         study = _Study(table, groups, time, n_jobs, options)
@@ -132,14 +141,19 @@ class _Study:
         self.options = {"variables": caller_scope(), **options, "groups": groups}
         self.by_row = {
             name: align_to_rows(self.options.pop(name), self.frame, name)
-            for name in ("weights", "sampling_weights", "groups")
-            if self.options.get(name) is not None and self.options[name] is not False
+            for name in ("weights", "sampling_weights")
+            if self.options.get(name) is not None
         }
+        if groups is not None and groups is not False:
+            self.by_row["groups"] = align_groups(self.options.pop("groups"), self.frame)
         self.time = None if time is None else align_to_rows(time, self.frame, "time")
         self.read: dict[str, tuple[Family, Array, list[Any]]] = {}
         """By formula: the family, the response as it sees it, and the response's levels."""
         self.found: list[Array] = []
         """For each formula that reveals groups, each row's; NaN for incomplete rows."""
+        self.factors: dict[str, Array] = {}
+        """By name: each row's code in a factor whose levels a fit must have seen."""
+        self.notes: list[str] = []
 
     def observed(self, formula: str) -> Array:
         """The response of each of the table's rows, and NaN where the formula cannot use one."""
@@ -151,6 +165,10 @@ class _Study:
         rows = spec.training.table.over_rows(lambda rows: rows)
         if spec.groups is not None:
             self.found.append(rows.spread(spec.groups.codes(rows) * 1.0))
+        for key, variable in rows.reader.scalars.items():
+            if variable.role == "label" and not key.startswith(RESPONSE):
+                codes = rows.spread(rows.encoded(key) * 1.0)
+                self.factors.setdefault(variable.shown_name, codes)
         own = {key: rows.encoded(key) for key in rows.values if key.startswith(RESPONSE)}
         response = rows.spread(spec.family.observed(own)[0] * 1.0)
         self.read[formula] = spec.family, response, rows.reader.scalars[RESPONSE].levels
@@ -161,6 +179,25 @@ class _Study:
         return sflm(formula, self.table.rows(rows), **by_row, **self.options)
 
     def folds(self, cv: Any, observed: Array, formula: str) -> Folds:
+        """Without the test rows that some formula could not predict."""
+        folds = self._split(cv, observed, formula)
+        tested = len(np.unique(np.concatenate([test for _, test in folds])))
+        for name, codes in self.factors.items():
+            folds, lost = without_new_levels(folds, codes)
+            if not len(lost):
+                continue
+            self.notes.append(
+                f"The level of {name} in {show_rows(self.frame.index[lost])} was in no training "
+                "row of its fold, so there is no prediction."
+            )
+            advice = f"{self.notes[-1]} Merge rare levels, or use re({name}), which takes new ones."
+            if not any(len(test) for _, test in folds):
+                raise SemifuncError(advice)
+            if len(lost) > FEW_ROWS * tested:
+                warn(advice)
+        return [(train, test) for train, test in folds if len(test)]
+
+    def _split(self, cv: Any, observed: Array, formula: str) -> Folds:
         is_complete, groups = ~np.isnan(observed), self.by_row.get("groups")
         complete, codes = np.flatnonzero(is_complete), None
         if groups is not None:
@@ -170,21 +207,16 @@ class _Study:
         elif self.found:
             codes = min((pd.factorize(each[complete])[0] for each in self.found), key=np.max)
         if self.time is not None:
-            return _in_time_order(cv, self.time.iloc[complete], complete, codes)
+            return in_time_order(cv, self.time.iloc[complete], complete, codes)
         if isinstance(cv, Integral):
-            units = np.arange(len(complete)) if codes is None else codes
-            count = units.max() + 1
-            if not 2 <= int(cv) <= count:
-                raise SemifuncError(f"cv must be from 2 to {count}, the number of rows or groups.")
-            fold = (np.random.default_rng(0).permutation(count) % int(cv))[units]
-            return [(complete[fold != number], complete[fold == number]) for number in range(cv)]
+            return shuffled(int(cv), complete, codes)
         try:
             if hasattr(cv, "split") and not isinstance(cv, str):
                 # The splitter sees the whole table, as it would in scikit-learn.
                 with held_warnings():
                     response = self.observed(f"{parse_formula(formula).response.text} ~ 1")
                 response = np.nan_to_num(response, nan=np.nanmin(response) - 1)
-                if groups is not None and groups.hasnans:
+                if groups is not None and (groups.hasnans or isinstance(groups.iloc[0], tuple)):
                     groups = groups.factorize(sort=True)[0]
                 cv = cv.split(self.frame, response, None if groups is None else np.asarray(groups))
             positions = np.arange(len(observed))
@@ -203,7 +235,13 @@ class _Study:
                 )
         if not any(len(test) for _, test in folds):
             raise SemifuncError("cv holds out no complete row.")
-        return [(train, test) for train, test in folds if len(test)]
+        return folds
+
+    def _weights_of(self, rows: Array, family: Family) -> Any:
+        """Those that bear on the variance of these rows' responses."""
+        if "weights" not in self.by_row or family.weights_count_rows:
+            return None
+        return self.by_row["weights"].array[rows]
 
     def run(
         self, formula: str, folds: Folds, observed: Array, predicted: Any = held_out.predicted
@@ -214,7 +252,9 @@ class _Study:
             train, test = folds[number]
             try:
                 results = self.fit(formula, train)
-                mean, limits = predicted(results, self.table.rows(test))
+                mean, limits = predicted(
+                    results, self.table.rows(test), self._weights_of(test, family)
+                )
             except SemifuncError as error:
                 raise SemifuncError(f"In fold {number + 1}: {error}") from None
             if family.outputs:  # a fold may lack a class
@@ -235,17 +275,4 @@ class _Study:
         means = means if family.outputs else means[:, 0]
         shown = held_out.labelled(family, response, means, self.frame.index)
         fold_metrics = pd.DataFrame(by_fold).reset_index(drop=True)
-        return Validation(formula, family, *shown, metrics, levels, fold_metrics)
-
-
-def _in_time_order(cv: Any, time: pd.Series, complete: Array, codes: Array | None) -> Folds:
-    """Rows of one time stay together, and so does a group, at its last time."""
-    if time.hasnans:
-        raise SemifuncError("time has missing values.")
-    points = pd.Series(to_axis(time, "time")[0])
-    points = points if codes is None else points.groupby(codes).transform("max")
-    steps = np.unique(points, return_inverse=True)[1]
-    if not isinstance(cv, Integral) or not 1 <= int(cv) <= steps.max():
-        raise SemifuncError(f"With time=, cv must be a number of folds from 1 to {steps.max()}.")
-    period = steps * (int(cv) + 1) // (steps.max() + 1)
-    return [(complete[period < n], complete[period == n]) for n in range(1, int(cv) + 1)]
+        return Validation(formula, family, *shown, metrics, levels, fold_metrics, self.notes)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import close, sample
+from sklearn.model_selection import GroupKFold
 from statsmodels.duration.hazard_regression import PHReg
 
 import semifunc
@@ -135,3 +136,41 @@ def test_times_of_day_as_digits_in_a_cycle():
 )
 def test_numbers_that_only_look_like_dates(values):
     assert sflm("y ~ s(t, period=7)", sample(60).assign(t=values)).nobs == 60
+
+
+def test_sampling_units_that_are_numbered_within_strata():
+    data = schools().eval("unit = room % 2 + 1").eval("both = 10 * school + unit")
+    with pytest.raises(SemifuncError, match=r'groups=\["stratum", "unit"\]'):
+        sflm("y ~ z", data, groups="unit")
+    with pytest.warns(semifunc.SemifuncWarning, match="numbered within strata"):
+        sflm("y ~ z", data, groups="room", sampling_weights=data.unit)
+    expected = sflm("y ~ z", data, groups="both")
+    for groups in ["school", "unit"], data[["school", "unit"]]:
+        close(sflm("y ~ z", data, groups=groups).bse, expected.bse)
+    for cv in 3, GroupKFold(3):
+        found, by_hand = (semifunc.cross_validate("y ~ z", data, cv, g) for g in (groups, "both"))
+        close(found.predictions, by_hand.predictions)
+    parts = pytest.importorskip("dask.dataframe").from_pandas(data, 2)
+    close(sflm("y ~ z", parts, groups=["school", "unit"]).bse, expected.bse)
+
+
+@pytest.mark.parametrize(
+    ("kind", "advice"), [("HC3", '"robust"'), ("cluster", 'groups="id"'), ("HAC", r"ar1\(t\)")]
+)
+def test_advice_on_statsmodels_covariances(kind, advice):
+    with pytest.raises(SemifuncError, match=advice):
+        sflm("y ~ z", schools(), cov_type=kind)
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        "time=amount, event=event",
+        "event=event, time=amount",
+        "amount, event=event",
+        "event, time=amount",
+    ],
+)
+def test_survival_response_by_keywords(response):
+    expected = PHReg(sample().amount, sample()[["z"]], sample().event).fit()
+    close(sflm(f"Surv({response}) ~ z", sample()).params, expected.params, 1e-4)

@@ -110,6 +110,11 @@ def _as_column(values: Any, rows: int) -> Any:
         if frame.columns.equals(pd.RangeIndex(frame.shape[1])):
             return pd.Series(list(frame.to_numpy()), frame.index)
         return curves(frame)
+    if isinstance(values, np.ndarray) and values.dtype.names:
+        raise SemifuncError(
+            f"An array with the fields {values.dtype.names} is no single column. Give each field "
+            "its own, and name them in the formula, as in Surv(time, event)."
+        )
     if isinstance(values, np.ndarray) and values.ndim > 1:
         values = np.asarray(values) if isinstance(values, np.matrix) else values
         if rows > 1 and values.shape == (1, rows):

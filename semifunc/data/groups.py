@@ -32,7 +32,7 @@ def names_columns(groups: Any, frame: pd.DataFrame) -> bool:
         return False
     if not all(isinstance(name, str) for name in groups):
         return False
-    return len(groups) != len(frame) or all(name in frame.columns for name in groups)
+    return all(name in frame.columns for name in groups) or len(groups) != len(frame)
 
 
 def align_groups(groups: Any, frame: pd.DataFrame) -> pd.Series:

@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 
 from semifunc.data.frames import has_column
-from semifunc.data.grid import Grid
 from semifunc.data.layouts import check_whole_name, curve_unit, is_curve, read_curve
 from semifunc.data.resample import Coverage, Curves
 from semifunc.data.times import zone_of
-from semifunc.errors import SemifuncError, suggest
+from semifunc.errors import SemifuncError, warn
 from semifunc.formula.curves import CurveVariable, as_observed
-from semifunc.formula.expression import Expression, Scope, option_value, quoted_name
-from semifunc.formula.parse import Code, outer_call
+from semifunc.formula.expression import Expression, Scope
+from semifunc.formula.parse import Call, Code, outer_call
 from semifunc.formula.reader import (
     GROUPS,
     RESPONSE,
@@ -31,9 +30,9 @@ from semifunc.formula.reader import (
 from semifunc.formula.scalars import ScalarVariable
 from semifunc.formula.survey import Oddness, Sample, Survey
 from semifunc.formula.tables import Table
-from semifunc.state import Array
+from semifunc.formula.wrapping import CalledStep, Step, Unwrapper
 from semifunc.transforms.derivative import Derivative
-from semifunc.transforms.treatment import Transform, Treatment
+from semifunc.transforms.treatment import Treatment
 
 CURVE_OPTIONS = ("grid", "domain", "gaps", "period")
 MOST_TOO_SHORT = 0.2
@@ -74,23 +73,6 @@ class RawCurves:
     coverage: Coverage
 
 
-@dataclass
-class _Step:
-    code: Code
-    kind: type[Transform]
-    arguments: list[Any]
-    options: dict[str, Any]
-
-    def learn(self, grid: Grid, curves: Array) -> Transform:
-        with self.code.blamed():
-            try:
-                call = self.code.text.partition("(")[0].strip()
-                return self.kind.called(call, curves, grid, *self.arguments, **self.options)
-            except TypeError as error:
-                cause = str(error).rpartition("() ")[2]
-                raise SemifuncError(f"This transform's options are wrong: {cause}.") from None
-
-
 class Binder:
     def __init__(
         self, table: Table, scope: Scope, missing: str, curve_options: dict[str, dict[str, Any]]
@@ -99,17 +81,16 @@ class Binder:
         if not isinstance(scope, Mapping):
             raise SemifuncError(f"variables must be a dict, not {type(scope).__name__}.")
         self.table, self.scope, self._curve_options = table, scope, curve_options
-        self.reader = Reader({}, {}, missing)
+        self.reader = Reader({}, {}, missing, weights_column=table.weights_column)
         self.codes: dict[str, Code] = {}
-        self.steps: dict[str, list[_Step]] = {}
+        self.steps: dict[str, list[Step]] = {}
         self.raw: dict[str, RawCurves] = {}
         self._is_curve = functools.cache(functools.partial(is_curve, table.head))
+        is_column = functools.partial(has_column, table.head)
+        self._unwrapper = Unwrapper(self._is_curve, is_column, scope)
 
     def names_curve(self, code: Code) -> bool:
-        while (call := outer_call(code)) and call.name in Transform.kinds and call.arguments:
-            code = call.arguments[0]
-        name = quoted_name(code.text)
-        return name is not None and self._is_curve(name)
+        return self._unwrapper.names_curve(code)
 
     def scalar(self, code: Code, role: str, key: str | None = None) -> str:
         """Register an expression, and return its key in blocks of rows."""
@@ -127,11 +108,9 @@ class Binder:
     def response(self, code: Code, role: str, paired: bool = False) -> None:
         """A `paired` response is a call with two columns."""
         if paired and (call := outer_call(code)):
-            parts = [*call.arguments, *call.options.values()]
-            if len(parts) != 2 or not set(call.options) <= {"event"}:
-                raise code.error(f"{call.name}() takes two columns.")
-            self.scalar(parts[1], "number", SECOND_RESPONSE)
-            code, role = parts[0], "number"
+            code, second = _two_columns(call)
+            role = "number"
+            self.scalar(second, "number", SECOND_RESPONSE)
         if self.names_curve(code):
             raise code.error("The response must be one number for each row, not a curve.")
         self.scalar(code, role, RESPONSE)
@@ -143,18 +122,13 @@ class Binder:
 
     def curve(self, code: Code, options: dict[str, Any]) -> str:
         """Register a curve with the options that decide how it is read."""
-        (inner, steps), head = self._unwrap(code), self.table.head
-        if (name := quoted_name(inner.text)) is None:
-            raise code.error(
-                "A curve is given by its name, which may be wrapped in transforms."
-                + suggest(inner.text.partition("(")[0], Transform.kinds)
-            )
-        if options.get("gaps") == "outside" and not all(step.kind.is_local for step in steps):
+        (name, steps), head = self._unwrapper.unwrap(code), self.table.head
+        if options.get("gaps") == "outside" and not all(step.is_local for step in steps):
             raise code.error(
                 'This transform needs whole curves, which gaps="outside" does not give.'
             )
         if options.get("deriv"):
-            steps.append(_Step(code, Derivative, [options["deriv"]], {}))
+            steps.append(CalledStep(code, Derivative, [options["deriv"]], {}))
         if has_column(head, name) and not self._is_curve(name):
             with code.blamed():
                 read_curve(head, name)
@@ -186,16 +160,6 @@ class Binder:
             variable.unit = curve_unit(head, name)
         return variable
 
-    def _unwrap(self, code: Code) -> tuple[Code, list[_Step]]:
-        """What stands inside any transforms, and those, the innermost first."""
-        call = outer_call(code)
-        if call is None or call.name not in Transform.kinds or not call.arguments:
-            return code, []
-        inner, steps = self._unwrap(call.arguments[0])
-        arguments = [option_value(part, self.scope) for part in call.arguments[1:]]
-        options = {name: option_value(part, self.scope) for name, part in call.options.items()}
-        return inner, [*steps, _Step(code, Transform.kinds[call.name], arguments, options)]
-
     def survey(self, sample_size: int) -> Survey:
         """Read the rows, and settle each variable's kind."""
         survey = self._survey(sample_size)
@@ -214,6 +178,10 @@ class Binder:
         assert survey.sample is not None
         for key in survey.levels:
             self.reader.scalars[key].take_levels(*survey.levels[key])
+        if GROUPS in self.reader.scalars:
+            _check_enough_groups(
+                len(self.reader.scalars[GROUPS].levels), SAMPLING in survey.moments
+            )
         block, treatments = survey.sample.block(self.reader), {}
         for key, curve in self.reader.curves.items():
             observed = block[observed_key(key)] = block[key]
@@ -231,6 +199,32 @@ class Binder:
                     variable.settle(columns)
         self.table.attach(self.reader)
         return self.table.over_rows(functools.partial(Survey.of, size=sample_size))
+
+
+def _two_columns(call: Call) -> tuple[Code, Code]:
+    """Those of `Surv(time, event)`, by position or by name, or those of `cbind()`."""
+    unnamed = list(call.arguments)
+    if len(unnamed) + len(call.options) != 2:
+        raise call.code.error(f"{call.name}() takes two columns.")
+    if call.name != "Surv":  # the names in R's cbind() are only labels
+        first, second = *unnamed, *call.options.values()
+        return first, second
+    for name in call.options.keys() - {"time", "event"}:
+        raise call.option_name(name).error("Surv() takes time and event.")
+    time = call.options.get("time") or unnamed.pop(0)
+    return time, call.options.get("event") or unnamed.pop(0)
+
+
+def _check_enough_groups(count: int, is_survey: bool) -> None:
+    """Surveys number their sampling units 1, 2 and seldom 3, anew in each stratum."""
+    within = 'If they are numbered within strata, name both, as in groups=["stratum", "unit"].'
+    if count < 3:
+        raise SemifuncError(
+            f"groups= needs at least 3 groups, and clustered errors need dozens. {within} If there "
+            f"really are only {count}, put the column in the formula as a factor."
+        )
+    if is_survey and count < 6:
+        warn(f"The survey has only {count} groups, so its errors are very uncertain. {within}")
 
 
 def _check_enough_rows(survey: Survey) -> None:

@@ -120,11 +120,6 @@ class CurveVariable:
     def rule(self) -> type[GapRule]:
         return GapRule.kinds[self.gaps]
 
-    @property
-    def axis_label(self) -> str:
-        unit = self.unit or "hours" * (self.grid.axis == "hours")
-        return f"t of {self.name}" + f" ({unit})" * bool(unit)
-
     @staticmethod
     def learn_grid(name: str, coverage: Coverage, axis: str, ragged: bool) -> tuple[Grid, bool]:
         if len(coverage.points) < 2:

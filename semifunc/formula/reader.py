@@ -104,7 +104,7 @@ class Rows:
         return whole
 
 
-@stored("reader", "scalars curves")
+@stored("reader", "scalars curves weights_column")
 @dataclass(eq=False)
 class Reader:
     scalars: dict[str, ScalarVariable]
@@ -112,6 +112,8 @@ class Reader:
     missing: str = "drop"
     sampling_unit: float = 1.0
     """The mean of the sampling weights, by which they are divided."""
+    weights_column: str | None = None
+    """The column that held the fit's `weights=`; empty if they came from elsewhere."""
 
     def _wanted(self, predicting: bool) -> dict[str, ScalarVariable]:
         ignored = (RESPONSE,) if predicting else ()
@@ -141,7 +143,7 @@ class Reader:
         causes: list[tuple[str, Array, Array | None]] = [
             (name, is_missing(column), None) for name, column in columns.items()
         ]
-        numbers = {key: _checked_weights(column) for key, column in weights.items()}
+        numbers = {key: checked_weights(column) for key, column in weights.items()}
         for values in numbers.values():
             causes += [("weight", np.isnan(values), None), ("zero weight", values == 0, None)]
         causes += [(self.curves[k].name, c.missing, c.too_short) for k, c in curves.items()]
@@ -177,7 +179,8 @@ class Reader:
         return Rows(self, screened, values)
 
 
-def _checked_weights(weights: pd.Series) -> Array:
+def checked_weights(weights: pd.Series) -> Array:
+    """As numbers, with NaN for missing ones."""
     numbers = to_floats(weights, "weights").copy()
     invalid = (numbers < 0) | np.isinf(numbers)
     if invalid.any():

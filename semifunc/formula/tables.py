@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from semifunc import progress
-from semifunc.data.frames import align_to_rows, as_frame, is_dask
+from semifunc.data.frames import align_to_rows, as_frame, has_column, is_dask
+from semifunc.data.groups import align_groups, names_columns
 from semifunc.data.resample import Curves
 from semifunc.errors import SemifuncError
 from semifunc.formula.reader import GROUPS, SAMPLING, WEIGHTS, Reader, Rows, Screened
@@ -31,6 +32,7 @@ class MemoryTable:
     def __init__(self, data: Any, weights: dict[str, Any]) -> None:
         self.head = as_frame(data)
         self.weights = _aligned(weights, self.head)
+        self.weights_column = _column_of(weights.get(WEIGHTS), self.head)
         self.found: dict[str, Curves] = {}
 
     def over_frames(self, summarise: Callable[[pd.DataFrame], Summary]) -> Summary:
@@ -77,11 +79,12 @@ class DaskTable:
     in_memory = False
 
     def __init__(self, data: Any, weights: dict[str, Any]) -> None:
-        for key in (key for key, name in weights.items() if not isinstance(name, str)):
-            raise SemifuncError(
-                f"With a Dask DataFrame, {_OPTIONS[key]} must be the name of a column."
-            )
-        self.data, self.weights = data, weights
+        for key, name in weights.items():
+            if not isinstance(name, str) and not (key == GROUPS and names_columns(name, data)):
+                raise SemifuncError(
+                    f"With a Dask DataFrame, {_OPTIONS[key]} must be the name of a column."
+                )
+        self.data, self.weights, self.weights_column = data, weights, weights.get(WEIGHTS)
         self.found: dict[str, Curves] = {}
         frames = (data.get_partition(number).compute() for number in range(data.npartitions))
         self.head = next((frame for frame in frames if len(frame)), pd.DataFrame())
@@ -165,7 +168,24 @@ def _unless_empty(summarise: Callable[[pd.DataFrame], Any], frame: pd.DataFrame)
 
 
 def _aligned(weights: dict[str, Any], frame: pd.DataFrame) -> dict[str, pd.Series]:
-    return {key: align_to_rows(values, frame, _OPTIONS[key]) for key, values in weights.items()}
+    aligned = {
+        key: align_to_rows(values, frame, _OPTIONS[key])
+        for key, values in weights.items()
+        if key != GROUPS
+    }
+    if GROUPS in weights:
+        aligned[GROUPS] = align_groups(weights[GROUPS], frame)
+    return aligned
+
+
+def _column_of(weights: Any, frame: pd.DataFrame) -> str | None:
+    """The name in `weights="w"` or `weights=data["w"]`. It is empty for any other weights."""
+    if weights is None or isinstance(weights, str):
+        return weights
+    name = getattr(weights, "name", None)
+    if isinstance(weights, pd.Series) and isinstance(name, str) and has_column(frame, name):
+        return name if weights.equals(frame[name]) else ""
+    return ""
 
 
 def _screen(reader: Reader, weights: dict[str, str], frame: pd.DataFrame) -> Screened:

@@ -165,6 +165,8 @@ def _simulated_residuals(results: Answers) -> Array:
     drawn = np.arange(count) % len(rows.index)
     mean, predictor = rows.mean[drawn], rows.predictor[drawn]
     precision = rows.precision_weights[drawn] / family.weight_unit
+    if family.weights_count_rows:
+        precision = np.ones(count)
     levels: Any = np.random.default_rng(0).permutation((np.arange(count) + 0.5) / count)
     with np.errstate(all="ignore"):
         variance = family.new_variance(predictor, scale, precision)

@@ -37,6 +37,8 @@ class Validation(HeldOut):
         `pinball` and the share `below`.
     fold_metrics : DataFrame
         The same for each fold.
+    notes : list of str
+        Why some rows have no prediction. The summary prints them.
     """
 
     def summary(self) -> Summary:
@@ -52,7 +54,7 @@ class Validation(HeldOut):
             headers = ["Observed, by predicted", *map(str, counts.columns)]
             cells = [list(map(str, row)) for row in counts.itertuples()]
             tables.append(Table(headers, cells, "l" + "r" * len(counts)))
-        notes, name = [], self.metrics.index[0]
+        notes, name = list(self.notes), self.metrics.index[0]
         if 1 < len(self.fold_metrics) <= 20:
             listed = ", ".join(map(show_number, self.fold_metrics[name]))
             notes.append(f"{_shown(name)} by fold: {listed}.")

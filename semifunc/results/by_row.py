@@ -52,7 +52,8 @@ class ByRow(Numbers):
     ) -> Prediction | ClassPrediction:
         """Predictions with intervals, for `new` or else the training rows.
 
-        `weights` are those of the new observations: a number, a column name or an array.
+        `weights` are those of the new observations: a number, a column name or an array. By
+        default they come from the column that held the fit's weights, and are otherwise 1.
         `random` is as in `predict`.
         """
         fit, compute = self._model(random), prediction.predictor_and_errors
@@ -62,7 +63,11 @@ class ByRow(Numbers):
             kind, compute, width = ClassPrediction, prediction.chances_and_errors, 2 * len(outputs)
         if new is None:
             rows = self._rows
-            own = rows.precision_weights
+            own = (
+                np.ones(len(rows.index))
+                if fit.family.weights_count_rows
+                else rows.precision_weights
+            )
             values = rows.compute(partial(prediction.under, fit.for_training_rows(), compute))
             if weights is not None:
                 own = prediction.observation_weights(weights, pd.DataFrame(index=rows.index))
@@ -71,6 +76,8 @@ class ByRow(Numbers):
             raise SemifuncError("get_prediction() needs a table in memory. Use map_partitions.")
         frame = as_frame(new)
         values = prediction.over_new(fit, compute, width, frame)
+        if weights is None:
+            return kind(fit, values, frame.index, prediction.weights_in(fit, frame))
         return kind(fit, values, frame.index, prediction.observation_weights(weights, frame))
 
     def novelty(self, new: Any = None) -> pd.DataFrame:

@@ -10,8 +10,8 @@ import pandas as pd
 
 from semifunc.data.frames import as_frame
 from semifunc.errors import SemifuncError
-from semifunc.families.base import Family
-from semifunc.formula.reader import RESPONSE, SECOND_RESPONSE, STRATA
+from semifunc.families.base import Family, Response
+from semifunc.formula.reader import RESPONSE, SECOND_RESPONSE, STRATA, Block
 from semifunc.results.model import FittedModel
 from semifunc.state import Array
 
@@ -28,6 +28,7 @@ class HeldOut:
     levels: list[Any]
     """A binomial response's two labels, if it had any."""
     fold_metrics: pd.DataFrame = field(default_factory=pd.DataFrame)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def rmse(self) -> float:
@@ -63,31 +64,53 @@ def responses(fit: FittedModel, new: Any) -> Array:
     rows = alone.evaluate(alone.screen(frame))
     if not len(rows):
         raise SemifuncError("No row has a response to validate against.")
-    return rows.spread(fit.family.observed(rows.block(slice(None)))[0] * 1.0)
+    # Strata only say which rows are compared, so they need not be those of the fit.
+    block = {key: rows.values[key].codes if key == STRATA else rows.encoded(key) for key in own}
+    if not own[RESPONSE].is_label:  # labels were checked as they were encoded
+        _check_as_in_fit(fit.family, own[RESPONSE].name, block)
+    return rows.spread(fit.family.observed(block)[0] * 1.0)
 
 
-def means_alone(results: Any, new: Any) -> tuple[Array, None]:
+def _check_as_in_fit(family: Family, name: str, block: Block) -> None:
+    values, second = block[RESPONSE], block.get(SECOND_RESPONSE)
+    observed = family.observed(block)[0]
+    if observed.ndim == 1 and not np.ptp(observed) and family.valid(observed[0], observed[0]):
+        return  # one value leaves nothing to fit, but can be predicted
+    response = Response(name, [], values.min(), values.max(), values.mean(), block, None)
+    if second is not None:
+        response.second, response.second_total = (second.min(), second.max()), second.sum()
+    family.prepared(response)
+
+
+def means_alone(results: Any, new: Any, weights: Any = None) -> tuple[Array, None]:
     return results.predict(as_frame(new)).to_numpy(), None
 
 
-def predicted(results: Any, new: Any) -> tuple[Array, Array | None]:
+def predicted(results: Any, new: Any, weights: Any = None) -> tuple[Array, Array | None]:
     """The means, and the limits for new responses if the family has them."""
     if results.family.is_discrete or not results.family.models_mean:
         return means_alone(results, new)
-    prediction = results.get_prediction(new)
+    given = {} if weights is None else {"weights": weights}
+    prediction = results.get_prediction(new, **given)
     return prediction.predicted_mean, prediction.conf_int(obs=True)
+
+
+def known_rows(response: Array, mean: Array) -> Array:
+    """Whether each row has both a response and a prediction."""
+    known = ~np.isnan(np.column_stack([response, mean])).any(axis=1)
+    if not known.any():
+        raise SemifuncError("No row has both a response and a prediction.")
+    return known
 
 
 def measure(family: Family, response: Array, mean: Array, limits: Array | None) -> pd.Series:
     """Over the rows that have both."""
-    known = ~np.isnan(np.column_stack([response, mean])).any(axis=1)
-    if not known.any():
-        raise SemifuncError("No row has both a response and a prediction.")
+    known = known_rows(response, mean)
     found = family.measures(response[known], mean[known])
     if limits is not None:
-        found["coverage"] = np.mean(
-            ((limits[:, 0] <= response) & (response <= limits[:, 1]))[known]
-        )
+        known &= ~np.isnan(limits).any(axis=1)  # a row may lack its weight
+        is_covered = (limits[:, 0] <= response) & (response <= limits[:, 1])
+        found["coverage"] = float(np.mean(is_covered[known])) if known.any() else np.nan
     return pd.Series(found, dtype=float, name="metrics")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from semifunc.data.frames import align_to_rows, as_frame, is_dask
+from semifunc.data.frames import align_to_rows, as_frame, get_column, has_column, is_dask
 from semifunc.data.numbers import to_floats
 from semifunc.errors import SemifuncError, checks_keywords, warn
 from semifunc.fitting.passes import treated_blocks
@@ -203,12 +203,26 @@ def training_novelties(fit: FittedModel, block: Block) -> Array:
 
 
 def observation_weights(weights: Any, frame: pd.DataFrame) -> Array:
-    if weights is None or np.isscalar(weights) and not isinstance(weights, str):
-        weights = np.full(len(frame), 1.0 if weights is None else weights)
+    """From `weights=`: a number, a column's name or an array."""
+    if np.isscalar(weights) and not isinstance(weights, str):
+        weights = np.full(len(frame), weights)
     numbers = to_floats(align_to_rows(weights, frame, "weights"), "weights")
     if (numbers <= 0).any():
         raise SemifuncError("The weights of new observations must be positive.")
     return numbers
+
+
+def weights_in(fit: FittedModel, frame: pd.DataFrame) -> Array | None:
+    """New rows' weights, from the column that the fit's came from. None if they are unknown."""
+    name = fit.design.reader.weights_column
+    if name is None or fit.family.weights_count_rows:  # a new observation is one row
+        return np.ones(len(frame))
+    if not name or not has_column(frame, name):
+        return None
+    numbers = to_floats(get_column(frame, name), name)
+    if (numbers < 0).any():
+        raise SemifuncError(f"The weights of new observations, {name!r}, must not be negative.")
+    return np.where(numbers > 0, numbers, np.nan)  # the fit would have dropped such a row
 
 
 @checks_keywords
@@ -221,7 +235,9 @@ class Prediction:
         The means and their standard errors, on the scale of the response.
     """
 
-    def __init__(self, fit: FittedModel, values: Array, index: pd.Index, weights: Array) -> None:
+    def __init__(
+        self, fit: FittedModel, values: Array, index: pd.Index, weights: Array | None
+    ) -> None:
         self._fit, self._index, self._weights = fit, index, weights
         self._error, self._whole_error = values.T[-2:]
         self._predictor = values[:, 0] if values.shape[1] == 3 else values[:, :-2]
@@ -237,8 +253,15 @@ class Prediction:
         family, reach = self._fit.family, self._fit.critical_value(alpha) * np.array([-1, 1])
         if not obs:
             return np.sort(family.link.inverse(self._first + self._error[:, None] * reach))
-        noise = self._fit.uncertainty.noise
-        return family.interval(self._predictor, self._whole_error, reach, noise, self._weights)
+        noise, name = self._fit.uncertainty.noise, self._fit.design.reader.weights_column
+        weights = np.ones(len(self._index)) if self._weights is None else self._weights
+        if self._weights is None and name and family.models_mean and not family.is_discrete:
+            warn(
+                f"The new rows lack the fit's weights, {name!r}, so the limits for observations "
+                "are those of a weight of 1. Add the column, or give weights=."
+            )
+        limits = family.interval(self._predictor, self._whole_error, reach, noise, weights)
+        return np.where(np.isnan(weights)[:, None], np.nan, limits)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The columns `mean`, `mean_se`, `mean_ci_lower`, ... `obs_ci_upper`."""
@@ -251,7 +274,9 @@ class Prediction:
 class ClassPrediction:
     """The same for classes. `predicted_mean` and `se_mean` have a column for each."""
 
-    def __init__(self, fit: FittedModel, values: Array, index: pd.Index, weights: Array) -> None:
+    def __init__(
+        self, fit: FittedModel, values: Array, index: pd.Index, weights: Array | None
+    ) -> None:
         self._fit, self._index = fit, index
         self.predicted_mean, self.se_mean = np.hsplit(values, 2)
 

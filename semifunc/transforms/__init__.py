@@ -3,6 +3,6 @@
 A new transform is a `Transform` in a file of its own, which is imported here.
 """
 
-from semifunc.transforms import derivative, savgol, sparse, spectra
+from semifunc.transforms import derivative, elementwise, savgol, sparse, spectra
 
-__all__ = ["derivative", "savgol", "sparse", "spectra"]
+__all__ = ["derivative", "elementwise", "savgol", "sparse", "spectra"]

@@ -1,11 +1,10 @@
-"""Pre-treatments of spectra, and NumPy's elementwise functions."""
+"""Pre-treatments of spectra: corrections for scatter and for a trend."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -85,45 +84,3 @@ class ScatterCorrection(ExtendedScatterCorrection):
     @classmethod
     def learn(cls, curves: Array, grid: Grid) -> ExtendedScatterCorrection:  # type: ignore[override]
         return super().learn(curves, grid, 0)
-
-
-@stored("elementwise", "name constants")
-@dataclass(eq=False)
-class Elementwise(Transform):
-    is_local: ClassVar[bool] = True
-
-    name: str
-    constants: list[float]
-
-    @classmethod
-    def called(cls, call: str, curves: Array, grid: Grid, *constants: Any) -> Elementwise:
-        name = call.partition(".")[2]
-        if len(constants) != _UFUNCS[name].nin - 1 or not all(
-            isinstance(c, Real) for c in constants
-        ):
-            raise SemifuncError(
-                f"{call}() takes a curve{' and a number' * (_UFUNCS[name].nin - 1)}."
-            )
-        return cls(name, [float(constant) for constant in constants])
-
-    def apply(self, curves: Array) -> Array:
-        with np.errstate(all="ignore"):
-            treated = _UFUNCS[self.name](curves, *self.constants)
-        if not np.isfinite(treated).all():
-            raise SemifuncError(
-                f"np.{self.name} of a curve is not finite at its value "
-                f"{curves[~np.isfinite(treated)][0]:g}. Correct that, or leave it out with domain=."
-            )
-        return treated
-
-
-_UFUNCS = {
-    name: function
-    for name, function in vars(np).items()
-    if isinstance(function, np.ufunc)
-    and function.signature is None
-    and {"d->d", "dd->d"} & set(function.types)
-}
-Transform.kinds |= {
-    f"{module}.{name}": Elementwise for module in ("np", "numpy") for name in _UFUNCS
-}

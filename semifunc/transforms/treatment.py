@@ -31,10 +31,6 @@ class Transform(ABC):
             Transform.kinds[cls.call] = cls
 
     @classmethod
-    def called(cls, call: str, curves: Array, grid: Grid, *args: Any, **options: Any) -> Transform:
-        return cls.learn(curves, grid, *args, **options)
-
-    @classmethod
     def learn(cls, curves: Array, grid: Grid, *args: Any, **options: Any) -> Transform:
         return cls(*args, **options)
 
