@@ -119,10 +119,11 @@ class _FormulaEstimator(BaseEstimator):
 
     def _with_response(self, frame: pd.DataFrame, y: list[Any]) -> pd.DataFrame:
         check_consistent_length(frame, *y)
-        frame = frame.copy(deep=False)
+        # Joined at once, since pandas warns of each column that is added to a wide table.
+        response, lower_levels = frame.iloc[:, :0].copy(), [""] * (frame.columns.nlevels - 1)
         for name, column in zip(self._response_names, y, strict=True):
-            frame[name] = column
-        return frame
+            response[(name, *lower_levels) if lower_levels else name] = column
+        return pd.concat([frame, response], axis=1)
 
     def _means(self, X: Any) -> Array:
         check_is_fitted(self)
@@ -187,7 +188,8 @@ class SFLMRegressor(RegressorMixin, _FormulaEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², or for Cox's model the concordance within strata. Incomplete rows are left out."""
         means, family = self._means(X), self.results_.family
-        frame = self._with_response(self._frame(X, fitting=False), _columns_of(y, family))
+        inputs = self._frame(X, fitting=False).drop(columns=self._response_names, errors="ignore")
+        frame = self._with_response(inputs, _columns_of(y, family))
         response, weights = responses(self.results_._fit, frame), _row_weights(sample_weight, frame)
         known = known_rows(np.column_stack([response, weights]), means)
         if family.risk_sets is None:

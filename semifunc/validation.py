@@ -59,7 +59,7 @@ def cross_validate(
     time : str or array_like, optional
         Validates in time order: the rows are cut into `cv + 1` periods, and each but the first is
         predicted from all before it. A group counts at its last time, unless most groups span over
-        half of all the times, as the series of a panel do. Those are cut where the periods end.
+        half of all the times or end together, as in a panel. Those are cut where the periods end.
     n_jobs : int, optional
         How many folds to fit at once, or -1 for as many as there are cores.
     **options

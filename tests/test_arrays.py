@@ -58,3 +58,8 @@ def test_labelled_arrays_bring_their_grid():
         same_fit(sflm(FORMULA, data, weights=w))
     with pytest.raises(SemifuncError, match="differ in their coordinate 'sample'"):
         sflm(FORMULA, {"y": y[::-1], "z": z, "x": x})
+
+
+def test_lists_of_one_value():
+    y, z = (DATA[[name]].to_numpy().tolist() for name in "yz")
+    same_fit(sflm(FORMULA, {"y": y, "z": z, "x": curves(X, WAVES)}, weights=DATA.weight))

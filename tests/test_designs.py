@@ -145,7 +145,7 @@ def test_sampling_units_that_are_numbered_within_strata():
     with pytest.warns(semifunc.SemifuncWarning, match="numbered within strata"):
         sflm("y ~ z", data, groups="room", sampling_weights=data.unit)
     expected = sflm("y ~ z", data, groups="both")
-    for groups in ["school", "unit"], data[["school", "unit"]]:
+    for groups in ["school", "unit"], data[["school", "unit"]].to_numpy(), data[["school", "unit"]]:
         close(sflm("y ~ z", data, groups=groups).bse, expected.bse)
     for cv in 3, GroupKFold(3):
         found, by_hand = (semifunc.cross_validate("y ~ z", data, cv, g) for g in (groups, "both"))

@@ -217,6 +217,7 @@ def test_headers_that_are_the_grid(headers, points, axis):
         (["Unnamed: 0", "850", "852"], "'Unnamed: 0' is not a grid point"),
         ("00:00 00:30 01:00 total", "'total' is not a grid point"),
         (["00:00 - 00:30", "00:30 - 01:00", "total"], "'total' is not a grid point"),
+        ([f"2024-01-01 0{n}:00-0{n + 1}:00" for n in range(5)], "may be a time zone"),
         ("1-2 1-3 1-4", "not a grid point"),
         ("Jan-24 Feb-24 Mar-24", "not a grid point"),
         ("30/Feb/2024 01/Mar/2024", "is not a date"),

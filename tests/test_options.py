@@ -234,6 +234,14 @@ for owner, made_by in OWNERS.items():
             given=", ".join(f"{k}={v}" for k, v in keywords(REQUIRED).items() if k in needed),
         )
 
+for name in "ordinal", "quantile", "cox":
+    INTERFACES[f"get_prediction of {name}"] = Interface(
+        f"sflm('{RESPONSES[name]} ~ z', data, family={name!r}).get_prediction(new, {{}})",
+        ["weights"],
+        METHOD_CASES,
+        refused="weights",
+    )
+
 # scikit-learn
 
 for name, kind in inspect.getmembers(estimators, inspect.isclass):
@@ -324,7 +332,7 @@ def alike(first, second):
 def test_option_matters_or_is_refused(name, option):
     interface = INTERFACES[name]
     if (
-        name.startswith("Auto")
+        name in ("AutoRegressor", "AutoClassifier")
         and option == "sample_weight"
         and "weights" not in optional(semifunc.auto)
     ):

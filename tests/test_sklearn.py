@@ -1,5 +1,7 @@
 """The scikit-learn estimators."""
 
+import io
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -180,3 +182,12 @@ def test_scores_leave_out_incomplete_rows_as_the_fit_does():
         metric = r2_score if y.name == "y" else accuracy_score
         expected = metric(y[10:], estimator.predict(data[10:]), sample_weight=data.weight[10:])
         close(estimator.score(lacking, y, data.weight), expected)
+
+
+@pytest.mark.filterwarnings("error::pandas.errors.PerformanceWarning")
+def test_wide_table_from_a_file_and_columns_of_two_levels():
+    data = sample(40, grid=np.arange(120.0))
+    text = wide(data[["x"]], np.arange(120)).to_csv(index=False)
+    levels = pd.concat({"x": pd.DataFrame(matrix(data))}, axis=1).set_axis([0] * 40)
+    for X in pd.read_csv(io.StringIO(text)), levels:
+        close(SFLMRegressor().fit(X, data.y).score(X, data.y), sflm("y ~ f(x)", data).rsquared)

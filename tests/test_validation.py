@@ -100,7 +100,10 @@ def test_time_order_in_a_panel_and_among_replicates():
     found = cross_validate("y ~ z", data, 1, groups="meter", time="day").predictions
     close(found[60:], smf.ols("y ~ z", data[:60]).fit().predict(data[60:]))
     assert found[:60].isna().all()
-    data["batch"] = (data.index + 4) // 8  # the batch of the rows 52 to 59 ends the first period
+    data["cohort"] = data.meter + 10 * (data.day // 4)  # three, each of ten meters for four days
+    found = cross_validate("y ~ z", data, 5, groups="cohort", time="day").predictions
+    close(found[100:], smf.ols("y ~ z", data[:100]).fit().predict(data[100:]))
+    data["batch"] = (data.index + 4) // 8
     found = cross_validate("y ~ z", data, 1, groups="batch", time=data.index).predictions
     assert found.notna().groupby(data.batch).nunique().max() == 1
 

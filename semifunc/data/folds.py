@@ -28,7 +28,8 @@ def shuffled(count: int, rows: Array, groups: Array | None) -> Folds:
 def in_time_order(count: Any, time: pd.Series, rows: Array, groups: Array | None) -> Folds:
     """Each period but the first is predicted from those before it. A time's rows stay together.
 
-    So does a group, at its last time; but not the series of a panel, which run side by side.
+    So does a group, at its last time; but not the series of a panel, which run side by side:
+    they span most of the times, or end at too few of them to make the periods.
     """
     if time.hasnans:
         raise SemifuncError("time has missing values.")
@@ -36,8 +37,10 @@ def in_time_order(count: Any, time: pd.Series, rows: Array, groups: Array | None
     if groups is not None:
         by_group = pd.Series(steps).groupby(groups)
         first, last = by_group.transform("min"), by_group.transform("max")
-        is_panel = np.median(last - first) > steps.max() / 2
-        steps = steps if is_panel else np.unique(last, return_inverse=True)[1]
+        at_last = np.unique(last, return_inverse=True)[1]
+        end_together = isinstance(count, Integral) and at_last.max() < int(count)
+        is_panel = end_together or np.median(last - first) > steps.max() / 2
+        steps = steps if is_panel else at_last
     if not isinstance(count, Integral) or not 1 <= int(count) <= steps.max():
         raise SemifuncError(f"With time=, cv must be a number of folds from 1 to {steps.max()}.")
     period = steps * (int(count) + 1) // (steps.max() + 1)

@@ -110,6 +110,8 @@ def _as_column(values: Any, rows: int) -> Any:
         if frame.columns.equals(pd.RangeIndex(frame.shape[1])):
             return pd.Series(list(frame.to_numpy()), frame.index)
         return curves(frame)
+    if isinstance(values, list) and all(type(row) is list and len(row) == 1 for row in values):
+        return [row[0] for row in values]
     if isinstance(values, np.ndarray) and values.dtype.names:
         raise SemifuncError(
             f"An array with the fields {values.dtype.names} is no single column. Give each field "

@@ -39,6 +39,8 @@ def align_groups(groups: Any, frame: pd.DataFrame) -> pd.Series:
     """Each row's group, from `groups=`. Of several columns, each combination is a group."""
     if names_columns(groups, frame):
         return combinations([get_column(frame, name) for name in groups])
+    if isinstance(groups, np.ndarray) and groups.ndim == 2 and min(groups.shape) > 1:
+        return combinations([align_to_rows(part, frame, "groups") for part in groups.T])
     if isinstance(groups, pd.DataFrame) and len(groups.columns):
         return combinations([align_to_rows(part, frame, "groups") for _, part in groups.items()])
     return align_to_rows(groups, frame, "groups")

@@ -215,12 +215,25 @@ def _hours(clock: str) -> float:
 def _read_dates(texts: list[str], zone: str | None) -> np.ndarray:
     clocks = [_OFFSET.sub(r"\1", text) for text in texts]
     days = clock_days(pd.to_datetime(clocks, format="mixed", errors="coerce"), None)
+    if clocks != texts:
+        _refuse_ends_as_offsets(texts, days)
     if zone and clocks != texts:
         stamps = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
         days = np.where(np.equal(clocks, texts), days, clock_days(stamps, zone))
     if np.isnan(days).any():
         raise SemifuncError(f"{show(texts[np.argmax(np.isnan(days))])} is not a date.")
     return days
+
+
+def _refuse_ends_as_offsets(texts: list[str], days: np.ndarray) -> None:
+    """`2024-01-01 06:00-06:30` has the form of a time zone, but no zone moves with the clock."""
+    ends = [re.search(r"-(\d\d:\d\d)$", text) for text in texts[:4]]
+    hours = np.array([_hours(end[1]) for end in ends if end])
+    if len(set(hours)) == 4 and np.ptp(np.round((hours - 24 * days[:4]) % 24, 3)) == 0:
+        raise SemifuncError(
+            f"{show(texts[1])} is ambiguous: its end may be a time zone. Write an interval with "
+            "spaces, as in '2024-01-01 06:00 - 06:30'."
+        )
 
 
 def _settle_dates(texts: list[str], zone: str | None) -> np.ndarray:

@@ -61,6 +61,11 @@ class ByRow(Numbers):
         kind: type[Prediction | ClassPrediction] = Prediction
         if outputs := self.family.outputs:
             kind, compute, width = ClassPrediction, prediction.chances_and_errors, 2 * len(outputs)
+        if weights is not None and (outputs or not self.family.models_mean):
+            raise SemifuncError(
+                f"weights= sets the limits for new observations, which the {self.family.title} "
+                "family does not have. Leave it out."
+            )
         if new is None:
             rows = self._rows
             own = (
