@@ -162,6 +162,17 @@ def test_groups_panel_shows_no_correlation_that_the_fit_itself_made(terms, group
     assert (abs(np.corrcoef(ax.lines[0].get_xydata().T)[0, 1]) < 0.1) == (title == "Spread")
 
 
+def test_autocorrelation_band_allows_for_each_series_own_level():
+    rng, (subject, visit) = np.random.default_rng(0), np.divmod(np.arange(1200), 4)
+    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(30 * visit, "D")
+    y = 3 * rng.normal(size=300)[subject] + rng.normal(size=1200)
+    results = sflm("y ~ s(date) + re(id)", {"y": y, "date": dates, "id": subject})
+    (ax,) = (ax for ax in results.plot_diagnostics().axes if "time order" in ax.get_title())
+    band, first_lag = ax.patches[0], ax.collections[0].get_segments()[0][1, 1]
+    heights = ax.transData.inverted().transform(band.get_window_extent())[:, 1]
+    assert heights.min() < first_lag < heights.max() < -0.2
+
+
 def filled_corners(ax):
     return np.vstack([path.vertices for path in ax.collections[0].get_paths()])
 
@@ -202,6 +213,9 @@ def test_a_cycle_is_drawn_whole(hours):
     for ax in sflm("y ~ f(x, period=24) + s(hour, period=24)", data).plot_components().axes:
         (first, start), (last, end) = ax.lines[0].get_xydata()[[0, -1]]
         assert (first, last) == (0, 24) and start == pytest.approx(end)
+    surfaces = sflm("y ~ af(x, period=24) + te(hour, z, period=[24, None])", data)
+    for ax in surfaces.plot_components().axes[:2]:
+        close([filled_corners(ax)[:, 0].min(), filled_corners(ax)[:, 0].max()], [0, 24])
 
 
 def test_the_axis_of_a_curve_says_what_it_measures():

@@ -27,13 +27,11 @@ from semifunc.report.canvas import (
     scatter,
     zero_line,
 )
+from semifunc.report.cycles import whole_cycles
 from semifunc.report.surfaces import Surface, contour_levels
 from semifunc.results.by_row import ByRow
 from semifunc.state import Array
-from semifunc.terms.base import show_points
 from semifunc.terms.curve_surface import AdditiveCurveTerm
-from semifunc.terms.curve_term import LinearCurveTerm
-from semifunc.terms.smooth import SmoothTerm
 
 VANISHED_EDF = 0.005
 """Below this a term is drawn as zero. Axes that fit what is left of it would magnify rounding."""
@@ -94,17 +92,6 @@ def _axis_label(curve: CurveVariable) -> str:
     return f"t ({curve.unit})" if curve.unit else "position along the curve, t"
 
 
-def _whole_cycle(points: Array, period: float, axis: str) -> Array:
-    """The ascending points, continued at both ends until they span one period."""
-    start = np.floor(points[0] / period) * period
-    if axis == "date" or points[-1] > start + period:
-        start = points[0]
-    step = period / 200
-    before = np.arange(start, points[0] - step / 2, step)
-    after = np.arange(start + period, points[-1] + step / 2, -step)[::-1]
-    return np.concatenate([before, points, after])
-
-
 def _relabel(axes: list[Axes], xlabel: Any, titles: Any) -> None:
     for name, given, places in (
         ("xlabel", None if isinstance(xlabel, str) else xlabel, [ax.xaxis.label for ax in axes]),
@@ -153,7 +140,8 @@ class _Drawing:
         self.effect = effect = fit.design.effects[number]
         self.first_level = number - (effect.level or 0)
         self.info = info = self.results.term_info(self.label)
-        self.values = self.results.component(self.label, self.cycle(), **self.band_options)
+        at, info.ranges = whole_cycles(effect.term, info)
+        self.values = self.results.component(self.label, at, **self.band_options)
         for place, kind in enumerate(info.axes):
             if info.points is None:
                 info.ranges = on_axis(info.ranges, kind)
@@ -178,19 +166,6 @@ class _Drawing:
         if self.is_surface and not self.has_vanished:
             x, y = (self.argument(self.values, place) for place in range(2))
             self.surface = Surface.of(x, y, self.values["estimate"].to_numpy(), info)
-
-    def cycle(self) -> Any:
-        """For a periodic term, the points of a whole period. Otherwise None, for its own range."""
-        term, axis = self.effect.term, self.info.axes[0]
-        if isinstance(term, SmoothTerm) and term.period:
-            low, high = term.ranges[0]
-            points = np.linspace(low, high, max(200, 2 * term.rank))
-            return show_points(_whole_cycle(points, term.period, axis), axis)
-        if isinstance(term, LinearCurveTerm) and term.grid.period and term.grid.closing_step:
-            points = _whole_cycle(term.grid.mesh(), term.grid.period, axis)
-            self.info.ranges[0, 0], self.info.ranges[-1, 1] = points[[0, -1]]
-            return show_points(points, axis)
-        return None
 
     def argument(self, values: pd.DataFrame, number: int) -> Array:
         return on_axis(to_axis(values.iloc[:, number])[0], self.info.axes[number])

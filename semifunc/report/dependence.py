@@ -16,13 +16,22 @@ def draw_serial(ax: Axes, results: Answers, rows: pd.DataFrame) -> None:
     lags = np.arange(1, min(30, len(means) // 4) + 1)
     found = [means.corr(means.groupby("series").shift(lag)) for lag in lags]
     reach = 2 / np.sqrt(len(means))
-    ax.axhspan(-reach, reach, color=GREY, alpha=0.15, linewidth=0)
+    middle = _within_series(means) if _fits_each_group(results, rows["series"]) else 0.0
+    ax.axhspan(middle - reach, middle + reach, color=GREY, alpha=0.15, linewidth=0)
     ax.vlines(lags, 0, found, color=INK)
     if rho is not None and len(lags):
         ax.plot(lags, found[0] * rho ** (lags - 1), color=ACCENT, linewidth=1.2, label="ar1()")
         ax.legend(frameon=False)
     zero_line(ax)
     annotate(ax, "Residuals in time order", "lag, in rows", "autocorrelation")
+
+
+def _within_series(residuals: pd.Series) -> float:
+    """The correlation of any two residuals of one series, which a fitted level makes negative."""
+    series = residuals.groupby("series")
+    products = np.sum(series.sum() ** 2) - np.sum(residuals**2)
+    pairs = np.sum(series.size() * (series.size() - 1))
+    return float(products / max(pairs * np.mean(residuals**2), 1e-300))
 
 
 def draw_groups(ax: Axes, results: Answers, rows: pd.DataFrame) -> None:

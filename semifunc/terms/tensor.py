@@ -101,5 +101,11 @@ class TensorTerm(SmoothTerm):
     def refine(self, fit: TermFit) -> Settings:
         return refine_margins(self._tensor, fit, self._sizes(fit.spec)) if self.size else {}
 
+    @property
+    def periods(self) -> list[float | None]:
+        """For each scalar: the length of its cycle, if it has one."""
+        splines = [margin.spline for margin in self._tensor.margins]
+        return [spline.length if spline.periodic else None for spline in splines]
+
     def _is_periodic(self, number: int) -> bool:
-        return self._tensor.margins[number].spline.periodic
+        return self.periods[number] is not None
