@@ -121,6 +121,8 @@ def test_coefficient_function(name):
     assert_standard_errors_agree(
         name, lambda results: results.component("f(x)", reference["t"])["se"], reference
     )
+    as_mgcv = fit(name).component("f(x)", at=reference["t"], conditional=True)
+    assert_allclose(as_mgcv["se"], reference["se"], rtol=0.05)
 
 
 # mgcv centres each level's smooth over the rows of all levels, which shifts the main effects.

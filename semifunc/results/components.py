@@ -19,9 +19,6 @@ from semifunc.terms.base import Component, show_points
 from semifunc.terms.curve_term import LinearCurveTerm
 
 BAND_DRAWS = 10_000
-POINTWISE_SHARE = 1 / 3
-"""How much of a rougher fit's extra variance a pointwise band takes. A band for the whole function
-takes all of it, and one for a prediction, where the terms' biases average out, takes none."""
 
 
 def component(
@@ -39,14 +36,14 @@ def component(
     conditional = options.flag("conditional", conditional)
     own = effect.term.component(at, deriv)
     spread = Spread.of(fit, number, own, conditional)
-    estimate, errors = spread.estimate, spread.errors() * np.sqrt(fit.scale)
+    estimate, errors = spread.estimate, spread.band_errors() * np.sqrt(fit.scale)
     if np.isnan(df):
         errors = np.full(len(errors), np.nan)
     elif simultaneous:
         # Over the term's whole range, so that the band is the same at whichever points it is read.
         if at is not None:
             spread = Spread.of(fit, number, effect.term.component(None, deriv), conditional)
-        critical = max(critical, spread.largest_deviation(df, alpha))
+        critical = max(critical, spread.simultaneous_reach(df, alpha))
     lacks_free = effect.term.takes == "curve" and fit.unidentified[effect.free][deriv:].any()
     if lacks_free or fit.unidentified[effect.penalised].any():
         errors = np.full(len(errors), np.inf)
@@ -87,7 +84,7 @@ def _at_chosen_smoothing(fit: FittedModel) -> Covariance:
     whole = fit.uncertainty.covariance
     has_arbitrary_level = fit.design.parametric.has_intercept and not fit.family.has_intercept
     count = whole.root[int(has_arbitrary_level) :].any(axis=1).sum()
-    return replace(whole, root=whole.root[:, :count], rougher=whole.root[:, :0])
+    return replace(whole, root=whole.root[:, :count], rougher=whole.root[:, :0], evened=None)
 
 
 @dataclass
@@ -98,29 +95,43 @@ class Spread:
     factors: Array
     rougher: Array
     rest: Array
+    share: float
+    """How much of `RRᵀ` a pointwise band takes."""
+    evened: Array | None = None
+    """What takes the place of `factors` in the width of a band, which is then free of scallops."""
 
     @classmethod
     def of(cls, fit: FittedModel, number: int, own: Component, conditional: bool = False) -> Spread:
         design, found = fit.design, fit.estimates[number]
         covariance = _at_chosen_smoothing(fit) if conditional else fit.uncertainty.covariance
         effect, rest = design.effects[number], own.omitted * found.prior_variance
+        share = fit.uncertainty.pointwise_share
         assert covariance.rougher is not None
         if number == design.eliminated and isinstance(own.columns, Banded):
             assert covariance.levels is not None
             estimate = own.columns @ fit.coefficients[effect.columns]
             factors = own.columns @ covariance.whole_root()[effect.columns]
             rest = rest + own.columns.quadratic_form(covariance.levels)
-            return cls(estimate, factors, factors[:, :0], rest)
+            return cls(estimate, factors, factors[:, :0], rest, share)
         columns, place = dense(own.columns) - found.shift * own.is_contribution, effect.columns
         if own.is_contribution and number % len(design.ordered[0]) == design.intercept_owner:
             whole = np.tile(fit.parametric_maps[effect.predictor, 0], (len(columns), 1))
             whole[:, place] += columns
             columns, place = whole, slice(design.dense_width)
         parts = fit.coefficients, covariance.root, covariance.rougher
-        return cls(*(columns @ part[place] for part in parts), rest)  # type: ignore[call-arg]
+        estimate, factors, rougher = (columns @ part[place] for part in parts)
+        is_along_axis = len(own.arguments) == 1 and not effect.term.is_random
+        if covariance.evened is None or not is_along_axis:
+            return cls(estimate, factors, rougher, rest, share)
+        at_chosen = factors[:, : _at_chosen_smoothing(fit).root.shape[1]]
+        evened = np.hstack([at_chosen, columns @ covariance.evened[place]])
+        return cls(estimate, factors, rougher, rest, share, evened)
 
-    def errors(self, rougher_share: float = POINTWISE_SHARE) -> Array:
-        rougher = rougher_share * row_squares(self.rougher)
+    def band_errors(self) -> Array:
+        return (self if self.evened is None else replace(self, factors=self.evened)).errors()
+
+    def errors(self, share: float | None = None) -> Array:
+        rougher = (self.share if share is None else share) * row_squares(self.rougher)
         return np.sqrt(row_squares(self.factors) + rougher + self.rest)
 
     def largest_deviation(self, df: float, alpha: float) -> float:
@@ -143,3 +154,18 @@ class Spread:
                 draws += random.standard_normal(draws.shape, np.float32) * rest
             largest.append(np.abs(draws).max(axis=1) / np.sqrt(random.chisquare(df, 1000) / df))
         return float(np.quantile(np.concatenate(largest), 1 - alpha))
+
+    def simultaneous_reach(self, df: float, alpha: float) -> float:
+        """In standard errors. A band can miss in two ways, and the likelier sets its width.
+
+        The function may be rougher everywhere. Or it has a peak, where the estimate moves most with
+        the penalty, and where an even band is narrower than that movement asks.
+        """
+        if self.evened is None:
+            return self.largest_deviation(df, alpha)
+        even = replace(self, factors=self.evened, evened=None)
+        as_smooth = replace(even, rougher=self.rougher[:, :0])
+        pinch = np.max(self.errors(1.0) / (even.errors(1.0) + 1e-300))
+        return max(
+            even.largest_deviation(df, alpha), pinch * as_smooth.largest_deviation(df, alpha)
+        )

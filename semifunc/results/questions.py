@@ -14,7 +14,7 @@ from semifunc.data.grid import Grid
 from semifunc.errors import SemifuncError, check_whole
 from semifunc.formula.reader import COUNT, Block
 from semifunc.linalg import row_squares
-from semifunc.results.components import POINTWISE_SHARE, Spread, band
+from semifunc.results.components import Spread, band
 from semifunc.results.model import FittedModel
 from semifunc.results.prediction import level_variance, over_new, row_factors, unmodelled_variance
 from semifunc.results.uncertainty import filling_variance
@@ -59,7 +59,7 @@ def _described(number: int, fit: FittedModel, block: Block) -> Array:
         variances.append(np.zeros(count) + own * (effect.predictor == number))
     predictor = fit.predictor(block).reshape(count, -1)[:, number]
     filling = filling_variance(design, fit.coefficients, block, number)
-    factors = row_factors(fit, block, number, POINTWISE_SHARE)
+    factors = row_factors(fit, block, number, fit.uncertainty.pointwise_share)
     plain = design.parametric.plain_columns(block, count)
     return np.column_stack([predictor, *marks, *variances, filling, plain, factors])
 
@@ -101,8 +101,8 @@ def integral(fit: FittedModel, label: str, low: Any, high: Any, alpha: float) ->
     chunks = np.array_split(np.arange(len(points)), 1 + len(points) // 500)
     omitted = np.sum([row[:, chunk] @ term.omitted_root(points[chunk]) for chunk in chunks], axis=0)
     rest = row_squares(omitted) * fit.estimates[number].prior_variance
-    total = Spread(row @ spread.estimate, row @ spread.factors, row @ spread.rougher, rest)
-    errors = total.errors(rougher_share=1.0) * np.sqrt(fit.scale)
+    total = Spread(row @ spread.estimate, row @ spread.factors, row @ spread.rougher, rest, 1.0)
+    errors = total.errors() * np.sqrt(fit.scale)
     errors += np.inf if fit.unidentified[effect.columns].any() else 0.0
     df = fit.uncertainty.df_of_effect(number)
     return _table(fit, total.estimate, errors, df, alpha).iloc[0].rename(effect.label)

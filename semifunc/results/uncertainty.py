@@ -17,7 +17,7 @@ from semifunc.formula.reader import COUNT, Block, observed_key
 from semifunc.linalg import gram_root, row_squares
 from semifunc.results.mixed_df import EstimatedVariances
 from semifunc.solver.problem import Covariance
-from semifunc.solver.uncertainty import smoothing_uncertainty
+from semifunc.solver.uncertainty import Allowance, smoothing_uncertainty
 from semifunc.state import Array, stored
 from semifunc.terms.curve_term import LinearCurveTerm
 from semifunc.terms.design import Design, Effect
@@ -26,6 +26,9 @@ from semifunc.transforms.treatment import Treatment
 INFINITE_DF = 1e12
 MOST_UNSEEN = 0.1
 """An error is withheld if no residual shows more than this share of its variance."""
+POINTWISE_SHARE = 1 / 3
+"""How much of a rougher fit's extra variance a pointwise band takes. A band for the whole function
+takes all of it, and one for a prediction, where the terms' biases average out, takes none."""
 FILLING_ROWS = 400
 """Enough for the mean error of filling gaps, which costs many predictions for each row."""
 
@@ -60,7 +63,7 @@ class Sandwich:
         return min(df, self.leverages.df(directions))
 
 
-@stored("uncertainty", "covariance df noise parameter_df effect_df is_mixed")
+@stored("uncertainty", "covariance df noise parameter_df effect_df is_mixed pointwise_share")
 @dataclass(eq=False)
 class Uncertainty:
     covariance: Covariance
@@ -75,10 +78,16 @@ class Uncertainty:
     """Beside groups or random effects, the same for each effect's values."""
     is_mixed: bool = False
     """Whether those are of the random effects' variances alone, and not of a sandwich."""
+    pointwise_share: float = POINTWISE_SHARE
     sandwich: Sandwich | None = None
 
     def df_of_effect(self, number: int) -> float:
         return self.df if self.effect_df is None else float(self.effect_df[number])
+
+
+def has_declared_groups(estimate: Estimate) -> bool:
+    """Copies and replicates share all their error. How much other groups share is unknown."""
+    return isinstance(estimate.model.groups, LabelledGroups)
 
 
 def _sandwich(estimate: Estimate, scale: float, share: float) -> tuple[Sandwich, float]:
@@ -96,7 +105,7 @@ def _sandwich(estimate: Estimate, scale: float, share: float) -> tuple[Sandwich,
     if scores.leverages is not None:  # where there is no residual, the model's variance stands in
         unseen = scores.leverages.unseen
         covariance += model.design_effect() * unseen.T @ unseen
-    are_declared = isinstance(model.groups, LabelledGroups)
+    are_declared = has_declared_groups(estimate)
     largest = scores.largest * unit**0.5
     sandwich = Sandwich(covariance, largest, scores.groups, scores.leverages, are_declared)
     return sandwich, scores.squares / model.rows.count
@@ -113,17 +122,7 @@ def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncerta
         df = min(df, max(sandwich.groups - 1, 1) / robustness**2)
         if model.groups and not fit.scale_is_known and estimate.error_block is None:
             noise += model.groups.share * (squares - noise)
-    moved, rougher = [root], [root[:, :0]]
-    for block in estimate.problem.penalties.dense:
-        is_unsure = estimate.smoothing.searched[block.parameters].any() and scale > 0
-        if is_unsure and not block.owner.term.has_many_levels:
-            factor = model.design_effect(block.owner.term.label)
-            movement, rise = smoothing_uncertainty(solution, block.columns, scale * factor)
-            if block.owner.term.is_random:  # other terms allow for it by their degrees of freedom
-                rise[: block.columns.start] = rise[block.columns.stop :] = 0.0
-            moved.append(movement * np.sqrt(factor))
-            rougher.append(rise * np.sqrt(factor))
-    covariance = replace(solution.covariance, root=np.hstack(moved), rougher=np.hstack(rougher))
+    covariance = _with_allowance(estimate, root, scale)
     if estimate.family.is_least_squares and model.training.survey.filled.total():
         # The residuals hold the training curves' filling error, which a new row brings for itself.
         some = np.argsort(model.training.sample.hashes)[:FILLING_ROWS]
@@ -132,10 +131,30 @@ def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncerta
         weights = estimate.family.observed(sample)[1]
         noise = max(noise - np.mean(filling * (1.0 if weights is None else weights)), noise / 10)
     uncertainty = Uncertainty(covariance, df, noise, sandwich=sandwich)
+    if estimate.error_block is not None:
+        # A serial error takes up what a smooth leaves of a trend, and so hides the evidence for a
+        # rougher one.
+        uncertainty.pointwise_share = 1.0
     variances = EstimatedVariances.of(estimate, fit.scale_is_known)
     if sandwich is None and variances is None:
         return uncertainty
     return _with_own_df(uncertainty, estimate, np.concatenate(fit.parametric_maps), variances)
+
+
+def _with_allowance(estimate: Estimate, root: Array, scale: float) -> Covariance:
+    """From the root at the chosen penalties to the covariance that allows for their choice."""
+    parts = [Allowance(root, root[:, :0], root[:, :0])]
+    for block in estimate.problem.penalties.dense:
+        term, own = block.owner.term, block.columns
+        is_unsure = estimate.smoothing.searched[block.parameters].any() and scale > 0
+        if is_unsure and not term.has_many_levels:
+            factor = estimate.model.design_effect(term.label)
+            found = smoothing_uncertainty(estimate.posterior, own, scale * factor)
+            if term.is_random:  # other terms allow for it by their degrees of freedom
+                found.rougher[: own.start] = found.rougher[own.stop :] = 0.0
+            parts.append(Allowance(*(each * np.sqrt(factor) for each in found)))
+    root, evened, rougher = map(np.hstack, zip(*parts))
+    return replace(estimate.posterior.covariance, root=root, evened=evened, rougher=rougher)
 
 
 def _with_own_df(

@@ -19,7 +19,7 @@ EPSILON = np.finfo(float).eps
 ALIAS_TOLERANCE = 1e-12
 
 
-@stored("covariance", "root rougher slopes levels")
+@stored("covariance", "root rougher slopes levels evened")
 @dataclass(eq=False)
 class Covariance:
     """The covariance of the coefficients at a scale of one: `root @ root.T` for the dense ones."""
@@ -31,6 +31,9 @@ class Covariance:
     levels: Array | None = None
     """Eliminated levels fall with the dense coefficients by `slopes`. Given those, `levels` has
     their variances and, in a second row, the covariances of neighbours."""
+    evened: Array | None = None
+    """For the shape of bands: what takes the place of the last columns of `root`, which hold the
+    estimate's movement with the penalties."""
 
     def whole_root(self) -> Array:
         """`root`, with rows for the levels too."""
