@@ -68,6 +68,7 @@ def test_what_one_cluster_alone_identifies_has_no_error():
         results = sflm("y ~ arm + z", data, groups="site")
         by_arm = sflm("y ~ s(z, by=C(arm))", data, groups="site")
     row = data.iloc[:1]
+    assert "for arm: each rests on a single group" in results.notes[-1]
     assert list(results.bse.isna()) == [False, True, False]
     assert np.isnan(results.contrast(row, row.assign(arm=0)).se[0])
     assert results.contrast(row, row.assign(z=0)).se[0] > 0

@@ -6,8 +6,10 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from samples import close, sample
+from scipy import stats
 from statsmodels.stats.anova import anova_lm
 
+import semifunc
 from semifunc import SemifuncError, families, sflm
 
 DATA = sample(150).assign(grade=lambda rows: np.digitize(rows.y, [-0.5, 1]))
@@ -69,3 +71,67 @@ def test_a_quantile_follows_its_sampling_weights():
     y = np.random.default_rng(0).exponential(size=3000)
     fit = sflm("y ~ 1", {"y": y}, family=families.Quantile(0.1), sampling_weights=np.exp(-y))
     close(fit.params, [-np.log(0.9) / 2], 0.15)  # the weights make it an exponential of rate 2
+
+
+@pytest.mark.parametrize(
+    ("family", "theirs"), [("gamma", sm.families.Gamma), ("poisson", sm.families.Poisson)]
+)
+def test_anova_lm_is_the_analysis_of_deviance(family, theirs):
+    formulas = [f"trials ~ {terms}" for terms in ("z", "z + v")]
+    small, large = (
+        smf.glm(f, DATA, family=theirs(sm.families.links.Log())).fit(scale="X2") for f in formulas
+    )
+    table = anova_lm(*(sflm(formula, DATA, family=family) for formula in formulas))
+    close(table["F"].iloc[1], (small.deviance - large.deviance) / large.scale, 1e-4)
+
+
+def test_tweedies_residuals_and_scale_are_statsmodels(tmp_path):
+    ours = sflm("I(counts * amount) ~ z + w", DATA, family="tweedie")
+    family = sm.families.Tweedie(var_power=ours.shape["power"])
+    theirs = smf.glm("I(counts * amount) ~ z + w", DATA, family=family).fit()
+    for name in "resid_pearson", "resid_deviance", "deviance", "null_deviance":
+        close(getattr(ours, name), getattr(theirs, name), 2e-3)
+    close(ours.get_influence().resid_studentized, theirs.resid_pearson / ours.scale**0.5, 0.03)
+    ours.save(tmp_path / "model")
+    close(semifunc.load(tmp_path / "model").scale, ours.shape["phi"])
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_ordinal_classes_are_numbers_by_value_and_words_by_request(dtype):
+    expected = sflm("grade ~ z", DATA, family="ordinal").params
+    numerals, words = (
+        DATA.assign(grade=pd.Series(np.array(labels)[DATA.grade]).astype(dtype))
+        for labels in (["1", "2", "10"], ["low", "middle", "high"])
+    )
+    results = sflm("grade ~ z", numerals, family="ordinal")
+    close(results.params, expected)
+    assert results.response_levels == list(results.predict(numerals)) == ["1", "2", "10"]
+    with pytest.raises(SemifuncError, match="order"):
+        sflm("grade ~ z", words, family="ordinal")
+    close(
+        sflm("C(grade, levels=['low', 'middle', 'high']) ~ z", words, family="ordinal").params,
+        expected,
+    )
+    words["grade"] = pd.Categorical(np.array(["a", "b", "c"])[DATA.grade], ordered=True)
+    close(sflm("grade ~ z", words, family="ordinal").params, expected)
+
+
+def test_a_reference_class_is_given_by_the_levels():
+    with pytest.raises(SemifuncError, match="levels="):
+        sflm("C(g, Treatment('b')) ~ z", DATA, family="multinomial")
+    results = sflm("C(g, levels=['b', 'a', 'c']) ~ 1", DATA, family="multinomial")
+    counts = DATA.g.value_counts()
+    close(results.params, np.log(counts[["a", "c"]] / counts["b"]), 1e-4)
+
+
+@pytest.mark.parametrize(("linear", "quadratic"), [(1, 0.3), (4, 0)])
+def test_intervals_of_overdispersed_counts_follow_their_variance(linear, quadratic, tmp_path):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"z": rng.normal(size=4000), "days": np.exp(rng.uniform(0, 6, 4000))})
+    mean = data.days * np.exp(0.3 * data.z)
+    success = 1 / (linear + quadratic * mean)
+    data["k"] = rng.negative_binomial(mean * success / (1 - success), success)
+    sflm("k ~ z + offset(np.log(days))", data, family="poisson").save(tmp_path / "model")
+    upper = semifunc.load(tmp_path / "model").get_prediction(data).conf_int(obs=True)[:, 1]
+    exact = stats.nbinom.ppf(0.975, mean * success / (1 - success), success)
+    assert np.abs(upper / exact - 1)[mean > 10].max() < 0.08

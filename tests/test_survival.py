@@ -80,3 +80,25 @@ def test_tests_of_terms_keep_their_level_in_forty_rows():
             results = sflm("Surv(time, event) ~ f(x) + f(w) + s(z) + s(u)", data)
         pvalues += [*results.term_tests().pvalue, *results.linearity_tests().pvalue]
     assert 0.02 < np.mean(np.less(pvalues, 0.05)) < 0.1  # against χ² it is 0.17
+
+
+def test_a_file_from_before_efrons_ties_says_breslow():
+    assert "Breslow" in semifunc.load(FOLDER.parent / "saved/version2/cox.sflm").family_name
+
+
+@pytest.mark.parametrize("column", ["time", "event"])
+def test_a_note_says_that_no_censored_row_is_left(column):
+    data = DATA.assign(**{column: DATA[column].where(DATA.event == 1)})
+    with pytest.warns(semifunc.SemifuncWarning, match="No censored row is left"):
+        results = sflm("Surv(time, event) ~ v", data)
+    assert list(results.notes[0].rows) == list(DATA.index[DATA.event == 0])
+    data.loc[DATA.event.argmin(), column] = DATA[column][DATA.event.argmin()]
+    assert "censored" not in " ".join(sflm("Surv(time, event) ~ v", data).notes)
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_events_in_words_get_advice_that_works(dtype):
+    data = DATA.assign(status=DATA.event.map({1: "Dead", 0: "Alive"}).astype(dtype))
+    with pytest.raises(SemifuncError, match=r"Surv\(time, status == 'Dead'\)"):
+        sflm("Surv(time, status) ~ v", data)
+    close(*(sflm(f"Surv(time, {e}) ~ v", data).params for e in ("status == 'Dead'", "event")))

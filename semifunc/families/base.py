@@ -102,6 +102,8 @@ class Family(ABC):
     """Which of the fields that our families have a user may choose. The fit sets the others."""
     deviance_compares: ClassVar[bool] = False
     """Whether two fits' deviances differ by twice their log likelihood ratio, times the scale."""
+    needs_order: ClassVar[bool] = False
+    """Whether the order of the response's classes matters."""
     is_rowwise: ClassVar[bool] = True
     """Whether the likelihood is a product over the rows."""
     has_intercept: ClassVar[bool] = True
@@ -281,6 +283,11 @@ class Family(ABC):
         return bool(self.shape_bounds)
 
     @property
+    def weights_scale_errors(self) -> bool:
+        """Whether a weight says how small a row's whole error is, and not how much was counted."""
+        return self.shape_sets_scale
+
+    @property
     def is_least_squares(self) -> bool:
         """Whether one expansion is exact, so that nothing needs reweighting."""
         return False
@@ -377,9 +384,7 @@ class Family(ABC):
 
     # After the fit
 
-    def with_seen_variance(
-        self, response: Array, predictor: Array, weights: Array | None, edf_share: float
-    ) -> Self:
+    def with_seen_variance(self, sample: Block, predictor: Array, edf_share: float) -> Self:
         """With what a sample of the residuals shows about the variance of a new response."""
         return self
 

@@ -12,6 +12,7 @@ from semifunc.state import Array, stored
 @stored("gamma family")
 class Gamma(ExponentialFamily):
     name = "gamma"
+    weights_scale_errors = True
     default_link = "Log"
     wanted = "positive"
 

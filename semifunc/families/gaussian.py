@@ -12,6 +12,7 @@ from semifunc.state import Array, stored
 @stored("gaussian family")
 class Gaussian(ExponentialFamily):
     name = "gaussian"
+    weights_scale_errors = True
     default_method = "gcv"
     measures_spread = True
     mean_range = (-1e150, 1e150)

@@ -16,6 +16,7 @@ from semifunc.state import Array, stored
 @stored("ordinal family")
 class Ordinal(ClassFamily):
     name = "ordinal"
+    needs_order = True
 
     def prepared(self, response: Response) -> Self:
         family = super().prepared(response)

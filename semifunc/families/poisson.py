@@ -10,7 +10,7 @@ from scipy import special
 
 from semifunc.families.base import Response
 from semifunc.families.exponential import CountingFamily
-from semifunc.formula.reader import RESPONSE
+from semifunc.formula.reader import RESPONSE, SAMPLING, WEIGHTS, Block
 from semifunc.state import Array, stored
 
 VARIANCE_ROUNDS = 8
@@ -57,7 +57,7 @@ class Poisson(CountingFamily):
         return replace(super().prepared(response), is_whole=is_whole, count_scale=count_scale)
 
     def beside_random_effects(self) -> Self:
-        return replace(self, has_random_effects=True)
+        return self if self.has_random_effects else replace(self, has_random_effects=True)
 
     def working_scale(self, pearson: float, df: float) -> float | None:
         """Beside random effects: Poisson's own, and Pearson's as far as that is clearly larger.
@@ -94,15 +94,14 @@ class Poisson(CountingFamily):
             return 0.0
         return self.dispersion_is_clear(pearson / (self.count_scale or 1.0), df)
 
-    def with_seen_variance(
-        self, response: Array, predictor: Array, weights: Array | None, edf_share: float
-    ) -> Self:
+    def with_seen_variance(self, sample: Block, predictor: Array, edf_share: float) -> Self:
         """A regression of the squared residuals, each weighted by its own expectation."""
         from scipy.optimize import nnls
 
-        mean = self.variance(predictor)
+        response, mean = sample[RESPONSE], self.variance(predictor)
+        weights = sample.get(WEIGHTS, 1.0) / sample.get(SAMPLING, 1.0)
         squares = (response - mean) ** 2 / (1 - edf_share)
-        columns = np.column_stack([mean / (1.0 if weights is None else weights), mean**2])
+        columns = np.column_stack([mean / weights, mean**2])
         least = (self.count_scale or 0.0) * columns[:, 0]  # no count varies less than Poisson's
         expected = columns[:, 0]
         for _ in range(VARIANCE_ROUNDS):

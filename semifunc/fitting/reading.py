@@ -9,13 +9,14 @@ from typing import Any
 
 from semifunc.data.frames import is_dask
 from semifunc.errors import SemifuncError, check_choice
-from semifunc.families.base import Family, Response
+from semifunc.families.base import Family
+from semifunc.fitting import response as responses
 from semifunc.fitting.passes import AllRows
 from semifunc.fitting.state import ModelState
 from semifunc.formula.binder import Binder, Training
 from semifunc.formula.groups import Groups, LabelledGroups
 from semifunc.formula.parse import outer_call
-from semifunc.formula.reader import GROUPS, RESPONSE, SAMPLING, SECOND_RESPONSE, STRATA, WEIGHTS
+from semifunc.formula.reader import GROUPS, SAMPLING, STRATA, WEIGHTS
 from semifunc.formula.survey import Survey
 from semifunc.formula.tables import open_table
 from semifunc.notes import Note
@@ -66,6 +67,8 @@ class Reading:
             table, request.variables, request.missing, request.curve_options
         )
         binder.response(response, family.response_role, paired)
+        if paired and family.risk_sets:
+            responses.refuse_events_in_words(binder)
         for strata in (call for call in self._formula.calls if call.name == "strata"):
             if family.is_rowwise or len(strata.arguments) != 1 or STRATA in binder.reader.scalars:
                 raise strata.code.error(
@@ -82,10 +85,14 @@ class Reading:
 
     @cached_property
     def model(self) -> ModelState:
-        training = self.binder.training(self.survey)
+        survey = self.survey
+        if survey.count:
+            with self._formula.response.blamed():
+                responses.settle_classes(self.binder, survey, self._family)
+        training = self.binder.training(survey)
         terms, design = bind_terms(self._terms, training)
         with self._formula.response.blamed():
-            family = self._family.prepared(_response(training))
+            family = self._family.prepared(responses.describe(training))
         sampling = training.survey.moments.get(SAMPLING)
         model = ModelState(
             training,
@@ -97,6 +104,7 @@ class Reading:
             robustness=1.0 if sampling else 0.0,
             unequal_weights=1 + sampling.squares / sampling.count if sampling else 1.0,
             declares_serial_errors=any(call.name == "ar1" for call in self._formula.calls),
+            warnings=responses.lost_censoring(training) if family.risk_sets else [],
         )
         if GROUPS in training.reader.scalars:
             groups = _given_groups(training)
@@ -116,17 +124,6 @@ def _family(request: Request, response_call: str) -> Family:
     if request.scale is None:
         return family
     return family.with_scale(options.positive("scale", request.scale))
-
-
-def _response(training: Training) -> Response:
-    variable, moments = training.reader.scalars[RESPONSE], training.survey.moments.get(RESPONSE)
-    top, block = len(variable.levels) - 1, training.block
-    low, high, mean = (moments.low, moments.high, moments.mean) if moments else (0, top, top / 2)
-    weights = block[WEIGHTS] / block.get(SAMPLING, 1.0) if WEIGHTS in block else None
-    response = Response(variable.name, variable.levels, low, high, mean, block, weights)
-    if other := training.survey.moments.get(SECOND_RESPONSE):
-        response.second, response.second_total = (other.low, other.high), other.mean * other.count
-    return response
 
 
 def _given_groups(training: Training) -> Groups:

@@ -52,8 +52,6 @@ def estimate_model(model: ModelState, start: Estimate | None = None) -> Estimate
         compressed = start.compressed if start and start.design is model.design else compress(model)
         assert compressed is not None
         return solve(model, compressed, start if model.design.dense_width > MANY_COLUMNS else None)
-    if any(effect.term.is_random for effect in model.design.effects):
-        model = replace(model, family=model.family.beside_random_effects())
     try:
         return _reweight(model, None if model.separated else start)
     except _Separated:

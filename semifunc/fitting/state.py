@@ -9,6 +9,7 @@ from semifunc.families.base import Family
 from semifunc.fitting.passes import AllRows
 from semifunc.formula.binder import Training
 from semifunc.formula.groups import Groups
+from semifunc.formula.reader import WEIGHTS
 from semifunc.formula.time_index import time_indices
 from semifunc.notes import Note
 from semifunc.solver.criteria import Criterion
@@ -55,6 +56,13 @@ class ModelState:
     notes: list[Note] = field(default_factory=list)
     warnings: list[Note] = field(default_factory=list)
     """Notes that call for action."""
+
+    def __post_init__(self) -> None:
+        """The family and the terms adapt to each other, whenever a term was added."""
+        if any(spec.kind.is_random for spec in self.terms):
+            self.family = self.family.beside_random_effects()
+        if WEIGHTS in self.training.block and self.family.weights_scale_errors:
+            self.terms = [_scaled_by_weights(spec) for spec in self.terms]
 
     @property
     def design(self) -> Design:
@@ -105,3 +113,8 @@ class ModelState:
     @cached_property
     def time_indices(self) -> list[list[str]]:
         return time_indices(self.training, ignored=self.last_design.offsets)
+
+
+def _scaled_by_weights(spec: TermSpec) -> TermSpec:
+    is_due = spec.kind.is_error and not spec.get("weighted")
+    return spec.choose({"weighted": True}) if is_due else spec

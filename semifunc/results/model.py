@@ -15,6 +15,7 @@ from semifunc.errors import SemifuncError, suggest
 from semifunc.families.base import Family
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.notes import collect_notes
+from semifunc.fitting.panels import refuse_panel
 from semifunc.fitting.passes import LinearPredictor, RowVariance, Sums
 from semifunc.formula.reader import Block
 from semifunc.notes import Note
@@ -24,6 +25,7 @@ from semifunc.state import Array, stored
 from semifunc.terms.base import Term
 from semifunc.terms.design import Design, Effect
 from semifunc.terms.random import Population
+from semifunc.terms.serial import SerialTerm
 
 
 @stored("effect estimate", "edf lam prior_variance shift")
@@ -68,6 +70,7 @@ class FittedModel:
         cls, formula: str, algorithm: str, estimate: Estimate
     ) -> tuple[FittedModel, Array | None]:
         """The model, and each row's linear predictor if the table is in memory."""
+        refuse_panel(estimate)
         model, family, rows = estimate.model, estimate.family, estimate.model.rows
         position, error = estimate.smoothing.position, estimate.error_block
         changed = _changed_terms(estimate)
@@ -81,6 +84,10 @@ class FittedModel:
         df = rows.count - model.rows_spent(edf)
         given = family.working_scale(pearson, df)
         scale = given or pearson / max(df, 1e-8)
+        if distrust := family.robustness(pearson, df) * (error is None):
+            family = family.with_seen_variance(
+                model.training.block, estimate.sample_predictor, 1 - df / rows.count
+            )
         fitted = cls(
             formula,
             model.criterion.name,
@@ -99,7 +106,7 @@ class FittedModel:
             estimate.converged,
             Uncertainty,  # type: ignore[arg-type]
         )
-        robustness = max(model.robustness, family.robustness(pearson, df) * (error is None))
+        robustness = max(model.robustness, distrust)
         # A copy, since a cycle of references would keep the data until the next collection.
         fitted.pending_uncertainty = partial(find_uncertainty, estimate, copy(fitted), robustness)
         if changed and rows.in_memory:
@@ -128,7 +135,20 @@ class FittedModel:
     def error_inflation(self) -> float:
         """The variance of a least-squares model's whole error, over its independent part's."""
         serial = zip(self.design.effects, self.estimates) if self.family.is_least_squares else ()
-        return 1 + sum(own.prior_variance for effect, own in serial if effect.term.is_error)
+        return 1 + sum(
+            own.prior_variance / (effect.term.mean_variance or 1.0)
+            for effect, own in serial
+            if isinstance(effect.term, SerialTerm)
+        )
+
+    def with_random_parts(self, error: Array, whole_error: Array, weights: Array) -> Array:
+        """`whole_error`, in which a serial error has its usual size, at these rows' weights."""
+        for effect, own in zip(self.design.effects, self.estimates):
+            term = effect.term.term if isinstance(effect.term, Population) else effect.term
+            if isinstance(term, SerialTerm) and term.mean_variance is not None:
+                serial = np.minimum(whole_error**2 - error**2, self.scale * own.prior_variance)
+                return np.sqrt(whole_error**2 + serial * (1 / (weights * term.mean_variance) - 1))
+        return whole_error
 
     @cached_property
     def population(self) -> FittedModel:

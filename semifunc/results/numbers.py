@@ -14,11 +14,12 @@ from scipy import special
 from semifunc.errors import SemifuncError, checks_keywords
 from semifunc.families.base import Family
 from semifunc.formula.reader import RESPONSE
+from semifunc.notes import Note
 from semifunc.results import components
 from semifunc.results.contrasts import t_test
 from semifunc.results.model import FittedModel
 from semifunc.results.training import RowStatistics, TrainingRows
-from semifunc.results.uncertainty import INFINITE_DF
+from semifunc.results.uncertainty import INFINITE_DF, has_declared_groups
 from semifunc.state import Array
 from semifunc.terms.base import TermInfo
 from semifunc.terms.specs import parse_formula
@@ -41,8 +42,27 @@ class Numbers:
         self.edf_total, self.df_resid = fit.edf_total, fit.rows - fit.edf_total
         self.k_constant = int(fit.design.constant is not None and fit.family.has_intercept)
         self.df_model = self.edf_total - self.k_constant * len(fit.design.predictors)
-        self.scale, self.notes = fit.scale * fit.error_inflation, list(fit.notes)
+        self.scale = fit.scale * fit.error_inflation * source.dispersion
         self.scale_is_known = fit.scale_is_known
+
+    @cached_property
+    def notes(self) -> list[Note]:
+        """What was dropped, filled, found or not identified. The summary prints them."""
+        fit, source = self._fit, self._source
+        if isinstance(source, TrainingRows) and not has_declared_groups(source.estimate):
+            return list(fit.notes)  # which spares working out the errors
+        withheld = list(self._parameter_names[np.isnan(self._by_parameter(self._parametric.df))])
+        dfs = map(fit.uncertainty.df_of_effect, range(len(fit.labels)))
+        withheld += [label for label, df in zip(fit.labels, dfs) if np.isnan(df)]
+        if not withheld:
+            return list(fit.notes)
+        names = ", ".join(withheld[:3]) + (f" and {len(withheld) - 3} more" if withheld[3:] else "")
+        text = (
+            f"No errors or tests are given for {names}: each rests on a single group, which leaves "
+            "no residual to show how groups vary. To compare such a group with the others, use "
+            "re() in place of groups=."
+        )
+        return [*fit.notes, Note(text, "groups")]
 
     @property
     def use_t(self) -> bool:

@@ -30,7 +30,7 @@ from semifunc.terms.base import stacked
 @stored(
     "row statistics",
     "tests concurvity ssr deviance null_deviance llf parameter_cost variance_ratios linearity "
-    "baseline",
+    "baseline dispersion",
 )
 @dataclass(eq=False)
 class RowStatistics:
@@ -46,6 +46,8 @@ class RowStatistics:
     variance_ratios: Array | None = None
     linearity: Array | None = None
     baseline: Baseline | None = None
+    dispersion: float = 1.0
+    """A shape parameter that is reported as the scale, and that the deviances are free of."""
 
 
 @dataclass
@@ -145,7 +147,11 @@ class TrainingRows:
 
     def _signed(self, squares: Array) -> Array:
         signs = np.sign(self.residuals) if self.residuals.ndim == 1 else 1.0
-        return signs * np.sqrt(np.maximum(squares, 0) * self.weights)
+        return signs * np.sqrt(np.maximum(squares, 0) * self.weights * self.dispersion)
+
+    @property
+    def dispersion(self) -> float:
+        return self.fit.family.dispersion
 
     def pearson_residuals(self) -> Array:
         return self._signed(self.fit.family.pearson_squares(self.response, self.predictor))
@@ -186,19 +192,20 @@ class TrainingRows:
     def concurvity(self) -> Array:
         return term_tests.concurvity(self.estimate)
 
-    @cached_property
+    @property
     def ssr(self) -> float:
-        return float(np.sum(self.residuals.T**2 * self.weights))
+        return self.deviance
 
     @cached_property
     def deviance(self) -> float:
-        return float(self.fit.family.deviances(self.response, self.predictor) @ self.weights)
+        deviances = self.fit.family.deviances(self.response, self.predictor)
+        return float(deviances @ self.weights) * self.dispersion
 
     @cached_property
     def null_deviance(self) -> float:
         offset, constant = self.fit.design.offset(self._scalars), self.fit.design.constant
         null = NullModel(offset, self.weights, constant is not None, self.predictor)
-        return self.fit.family.null_deviance(self.response, null)
+        return self.fit.family.null_deviance(self.response, null) * self.dispersion
 
     @cached_property
     def _likelihood(self) -> tuple[float, float]:
@@ -285,7 +292,7 @@ class Influence:
         self.resid_press = fit.family.residuals(rows.response, left_out)
         self.hat_matrix_diag = leverage = leverages.sum(axis=0)
         rest = np.maximum(1 - leverage / len(leverages), 1e-12)
-        variance = max(fit.scale * fit.error_inflation, 1e-300) * rest
+        variance = max(fit.scale * fit.error_inflation * rows.dispersion, 1e-300) * rest
         studentized = rows.pearson_residuals() / np.sqrt(variance)
         self.resid_studentized = self.resid_studentized_internal = studentized
         distances = studentized**2 * leverage / rest / max(fit.edf_total, 1e-12)

@@ -10,7 +10,7 @@ import numpy as np
 from semifunc.notes import Note
 from semifunc.storage.values import Part
 
-_ADDED: dict[str, dict[str, Any]] = {}
+_ADDED: dict[str, dict[str, Any]] = {"cox family": {"ties": "breslow"}}
 """By a part's tag: the keys that it lacked, with the values that keep its behaviour."""
 
 _KINDS_OF_NOTES = {

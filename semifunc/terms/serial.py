@@ -1,7 +1,8 @@
 """`ar1(t)`: errors that are correlated along `t`, by `rho` for each usual step.
 
 They are a latent value at each time, plus the family's own noise. The series is Markov, so its
-precision is tridiagonal, and a new time depends only on its two neighbours.
+precision is tridiagonal, and a new time depends only on its two neighbours. Where weights
+are inverse variances, they scale both parts alike.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import numpy as np
 
 from semifunc.errors import SemifuncError
 from semifunc.formula.binder import Training
-from semifunc.formula.reader import COUNT, Block, Rows
+from semifunc.formula.reader import COUNT, SAMPLING, WEIGHTS, Block, Rows
 from semifunc.pieces import Banded
 from semifunc.solver.penalty import Penalty
 from semifunc.state import Array, stored
@@ -39,13 +40,16 @@ class SerialPenalty(Penalty):
     is_error: ClassVar[bool] = True
     steps: Array
     """Between consecutive levels, in usual steps; infinite between two series."""
+    spreads: Array | float = 1.0
+    """Each level's relative standard deviation."""
     count: int = 2
 
     def log_precision(self, parameters: Array) -> tuple[Array, Array]:
         raise NotImplementedError("its precision is not diagonal")
 
     def limits(self, information: Array) -> Array:
-        usual, longest = np.log(np.median(information) + 1e-300), max(100, len(self.steps) / 10)
+        usual = np.log(np.median(information * self.spreads**2) + 1e-300)
+        longest = max(100, len(self.steps) / 10)
         return np.array(
             [[usual + np.log(LEAST_NOISE), -np.log(longest)], [usual - 1, -1], [usual + 14, 1]]
         )
@@ -54,12 +58,12 @@ class SerialPenalty(Penalty):
         decay = np.exp(parameters[1]) * self.steps
         links, fresh = np.exp(-decay), -np.expm1(-2 * decay)
         diagonal = np.append(1.0, 1 / fresh) + np.append(links**2 / fresh, 0.0)
-        size = np.exp(parameters[0])
-        log_determinant = len(diagonal) * parameters[0] - np.log(fresh).sum()
-        return size * diagonal, -size * links / fresh, log_determinant
+        roots = np.full(len(diagonal), np.exp(parameters[0] / 2)) / self.spreads
+        log_determinant = 2 * np.log(roots).sum() - np.log(fresh).sum()
+        return roots**2 * diagonal, -roots[1:] * roots[:-1] * links / fresh, log_determinant
 
 
-@stored("ar1", "name axis zone series times step rate alone")
+@stored("ar1", "name axis zone series times step rate alone mean_variance")
 @dataclass(eq=False, kw_only=True)
 class SerialTerm(Term):
     call: ClassVar[str] = "ar1"
@@ -80,6 +84,10 @@ class SerialTerm(Term):
     """Whether a level has one row, so that its value is that row's error."""
     rate: float | None = None
     """`-log(rho)`, once it is fitted."""
+    variances: Array | None = None
+    """Under weights, one over each level's mean weight."""
+    mean_variance: float | None = None
+    """Their mean, to which the series' own variance refers."""
     rho_is_given: bool = False
     leaves_own_out: bool = False
     """Whether a row's own error stays in its residual, and is no part of its fitted value."""
@@ -88,11 +96,23 @@ class SerialTerm(Term):
     def learn(cls, spec: TermSpec, training: Training) -> SerialTerm:
         variable = training.reader.scalars[spec.inputs[0]]
         places = np.concatenate(training.table.over_rows(partial(_listed_places, spec.inputs)))
-        places, counts = np.unique(places, return_counts=True)
+        places, level, counts = np.unique(places, return_inverse=True, return_counts=True)
         steps = np.diff(places.imag)[np.diff(places.real) == 0]
         if len(steps) < 3:
             raise SemifuncError(f"ar1() needs series of several values of {variable.name}.")
+        variances, notes = None, []
+        if spec.get("weighted"):
+            weights = np.concatenate(training.table.over_rows(_listed_weights))
+            variances = counts / np.bincount(level, weights)
+        if len(spec.inputs) == 1 and np.mean(counts > 1) > 0.5:
+            notes.append(
+                f"In {spec.label}, the rows of one {variable.name} share its serial error. For a "
+                "series in each subject, add by=."
+            )
         return cls(
+            notes=notes,
+            variances=variances,
+            mean_variance=None if variances is None else float(variances.mean()),
             name=variable.shown_name,
             axis=variable.axis,
             zone=variable.zone,
@@ -109,7 +129,10 @@ class SerialTerm(Term):
 
     def penalty(self) -> Penalty:
         steps = np.maximum(np.diff(self.times) / self.step, 1e-6)
-        return SerialPenalty(np.where(np.diff(self.series) == 0, steps, np.inf))
+        steps = np.where(np.diff(self.series) == 0, steps, np.inf)
+        if self.variances is None:
+            return SerialPenalty(steps)
+        return SerialPenalty(steps, np.sqrt(self.variances / self.variances.mean()))
 
     def given(self, spec: TermSpec, rows: float) -> Array:
         """A given `rho` is that of the whole error, where each time has one row."""
@@ -176,3 +199,7 @@ def _places(keys: list[str], block: Block) -> Array:
 
 def _listed_places(keys: list[str], rows: Rows) -> list[Array]:
     return [_places(keys, {key: rows.encoded(key) for key in keys} | {COUNT: len(rows)})]
+
+
+def _listed_weights(rows: Rows) -> list[Array]:
+    return [rows.values[WEIGHTS] / rows.values.get(SAMPLING, 1.0)]
