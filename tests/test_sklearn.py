@@ -109,6 +109,15 @@ def test_classes_keep_their_declared_order(form):
     close(chances[GRADES], expected.predict(), 1e-4)
 
 
+def test_ordinal_classes_without_a_declared_order():
+    data, estimator = graded(), SFLMClassifier("z", family="ordinal")
+    with pytest.raises(SemifuncError, match="order"):
+        estimator.fit(data, data.grade.astype(str))
+    expected = estimator.fit(data, data.code).predict_proba(data)
+    numerals = np.array(["1", "2", "10", "20"])[data.code]
+    close(estimator.fit(data, numerals).predict_proba(data), expected[:, [0, 2, 1, 3]])
+
+
 def test_two_classes_whose_order_is_not_that_of_their_spelling():
     data = graded()
     labels = pd.Categorical(np.where(data.code > 1, "high", "low"), ["low", "high"], ordered=True)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from samples import close, matrix, quietly, rmse, sample, with_curves
+from scipy.signal import lfilter
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, TimeSeriesSplit
 
 from semifunc import SemifuncError, SemifuncWarning, compare, cross_validate, load, sflm
@@ -128,6 +129,15 @@ def test_new_rows_bring_their_weights(tmp_path):
         close(
             cross_validate("y ~ z", unequal(), folds, weights=weights).metrics["coverage"], covered
         )
+
+
+def test_weights_of_new_rows_scale_their_serial_error_too():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"t": np.arange(4000), "w": rng.choice([0.01, 1], 4000)})
+    data["y"] = lfilter([0.7], [1, -0.7], rng.normal(size=4000)) / np.sqrt(data.w)
+    results = sflm("y ~ ar1(t)", data[:1000], weights="w")
+    for _, new in data[1100:].groupby("w"):
+        assert 0.92 < results.validate(new).metrics["coverage"] < 0.98
 
 
 def test_new_rows_without_their_weights():

@@ -260,7 +260,8 @@ class Prediction:
                 f"The new rows lack the fit's weights, {name!r}, so the limits for observations "
                 "are those of a weight of 1. Add the column, or give weights=."
             )
-        limits = family.interval(self._predictor, self._whole_error, reach, noise, weights)
+        error = self._fit.with_random_parts(self._error, self._whole_error, weights)
+        limits = family.interval(self._predictor, error, reach, noise, weights)
         return np.where(np.isnan(weights)[:, None], np.nan, limits)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
