@@ -36,7 +36,6 @@ FOR_NUMBERS = (
 )
 """The first suits any curve. SNV shows a shape, and a second view what SNV takes out."""
 FOR_CLASSES = ("s({x}{beside}{rank})", "s(snv({x}){beside}{rank})", "f({x})", "f(snv({x}))")
-MOST_PILOTS = 2
 CLASS_RANK = 80
 """Each class has its own columns, and each step of the fit another pass."""
 LARGE_RANK = 600
@@ -119,29 +118,18 @@ def _fit_members(
     options: dict[str, Any],
     n_jobs: int | None,
 ) -> tuple[dict[str, Member], Candidate]:
-    """The members, and the last review of their rows.
-
-    Each of the first members weighs the rows as the review of the one before says, until no other
-    wrong rows turn up. The rest share the last weights.
-    """
+    """The members, and the review of the first, by which the others weigh the rows."""
+    first = Member.of(texts[0], frame, checks, options)
+    reviewed = review(first.reviewed, checks, Stage.AVERAGING)
+    if reviewed.trust is not None:
+        options = options | {"weights": reviewed.trust.weights}
 
     def attempt(text: str) -> Member | None:
         with suppress(SemifuncError):  # a treatment may not suit these curves, as when short
             return Member.of(text, frame, checks, options)
         return None
 
-    latest, waiting = Member.of(texts[0], frame, checks, options), texts[1:]
-    members: list[Member | None] = [latest]
-    is_wrong = np.zeros(len(frame), bool)
-    while trust := (reviewed := review(latest.reviewed, checks, Stage.AVERAGING)).trust:
-        options["weights"] = trust.weights
-        if np.array_equal(trust.is_wrong, is_wrong) or len(members) == MOST_PILOTS:
-            break
-        if member := attempt(waiting.pop(0)):
-            latest, member.reviewed.trust = member, trust
-        members.append(member)
-        is_wrong = trust.is_wrong
-    members += run_all(attempt, waiting, n_jobs, "member")
+    members = [first, *run_all(attempt, texts[1:], n_jobs, "member")]
     return {text: member for text, member in zip(texts, members) if member}, reviewed
 
 

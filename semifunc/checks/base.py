@@ -43,6 +43,8 @@ class Proposal:
     """What the evidence must exceed. With `-CLEAR`, the change stands unless it is refuted."""
     doubt: Note | None = None
     """What to tell the user if the change is not kept, and is not refuted either."""
+    otherwise: Proposal | None = None
+    """A milder change, to be decided on if this one is not kept."""
     warns: bool = False
     """Whether the note calls for action."""
 

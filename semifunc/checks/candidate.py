@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from semifunc.fitting.estimate import Estimate
+from semifunc.fitting.passes import AllRows
 from semifunc.fitting.reading import Reading
+from semifunc.fitting.reweighting import estimate_model
 from semifunc.fitting.scores import left_out_predictor
 from semifunc.fitting.state import ModelState
-from semifunc.formula.reader import Rows
+from semifunc.formula.reader import WEIGHTS, Rows
 from semifunc.notes import Note
 from semifunc.state import Array
 from semifunc.terms.options import Settings
@@ -83,15 +85,30 @@ class Candidate:
     @cached_property
     def left_out(self) -> LeftOut:
         """For a table in memory."""
-        estimate, groups = self.estimate, self.estimate.model.groups
-        rows = estimate.model.training.table.over_rows(lambda rows: rows)
-        codes = np.arange(len(rows)) if groups is None else groups.codes(rows)
-        predictor, leverage = left_out_predictor(estimate, rows, codes)
-        response, weights = estimate.family.observed({k: rows.encoded(k) for k in rows.values})
-        weights = np.ones(len(rows)) if weights is None else weights
-        by_row = estimate.family.mean(predictor), response * 1.0, weights, leverage.clip(0, 0.999)
-        mean, response, weights, leverage = map(rows.spread, by_row)
-        return LeftOut(mean, response, weights, leverage, len(np.unique(codes)))
+        return _left_out(self.estimate, self.estimate.model)
+
+    def left_out_with(self, factors: Array) -> LeftOut:
+        """The same, after a fit with the complete rows' weights multiplied by `factors`."""
+        model = self.estimate.model
+        block = model.design.treat(_all_rows(model).block(slice(None)))
+        block[WEIGHTS] = block.get(WEIGHTS, 1.0) * factors
+        weighted = replace(model, rows=AllRows(block, model.rows.count))
+        return _left_out(estimate_model(weighted), model)
+
+
+def _all_rows(model: ModelState) -> Rows:
+    return model.training.table.over_rows(lambda rows: rows)
+
+
+def _left_out(estimate: Estimate, model: ModelState) -> LeftOut:
+    rows = _all_rows(model)
+    codes = np.arange(len(rows)) if model.groups is None else model.groups.codes(rows)
+    predictor, leverage = left_out_predictor(estimate, rows, codes)
+    response, weights = estimate.family.observed({key: rows.encoded(key) for key in rows.values})
+    weights = np.ones(len(rows)) if weights is None else weights
+    by_row = estimate.family.mean(predictor), response * 1.0, weights, leverage.clip(0, 0.999)
+    mean, response, weights, leverage = map(rows.spread, by_row)
+    return LeftOut(mean, response, weights, leverage, len(np.unique(codes)))
 
 
 @dataclass

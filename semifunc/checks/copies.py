@@ -119,7 +119,8 @@ class _DistinctRows:
         _, value, shared = np.unique(self.response[chosen], return_inverse=True, return_counts=True)
         chances = (shared[value] / len(value))[first]
         disagreeing, expected = np.sum(sizes > 1), np.sum(1 - chances)
-        if disagreeing > MOST_DISAGREEING * expected:
+        # Among many copies there may be a state, such as a dry day, whose responses differ.
+        if disagreeing > MOST_DISAGREEING * expected + (expected > CLEAR):
             return False
         return not needs_evidence or -2 * np.log(chances[sizes == 1]).sum() > 2 * CLEAR
 

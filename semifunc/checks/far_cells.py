@@ -24,6 +24,8 @@ from semifunc.state import Array
 
 MOST_SLIPS = 3
 """Rows with more different far values than this are a kind of curve, such as storms."""
+MOST_IN_A_SPIKE = 2
+"""Different far values in one row. More are the top and the flanks of a peak."""
 MOST_CODES = 3
 """At each end of the range, that are recognised however many rows have them."""
 ABSURD = 10_000
@@ -63,7 +65,7 @@ class FarCells(Check):
         return Proposal(
             partial(_without, name, cells.values, sum(bulk) / 2),
             self.note(f"{found} They were taken for missing.", cells.rows),
-            None if is_code and ranges_away > ABSURD else partial(_evidence, cells, is_code),
+            None if is_code and ranges_away > ABSURD else partial(_evidence, cells),
             burden=-CLEAR if is_code and ranges_away >= FAR else CLEAR,
             doubt=self.note(
                 f"{found} The response does not show them to be wrong, so they were used.",
@@ -180,7 +182,7 @@ def _without(name: str, values: Array, centre: float, current: Candidate) -> Can
     return current.read_again(changes)
 
 
-def _evidence(cells: _Cells, is_code: bool, current: Candidate, changed: Candidate) -> float:
+def _evidence(cells: _Cells, current: Candidate, changed: Candidate) -> float:
     is_far = np.bincount(cells.positions, minlength=cells.count) > 0
     contest = Contest.between(current, changed, ordinary=~is_far)
     if not isinstance(contest, Contest):
@@ -189,9 +191,10 @@ def _evidence(cells: _Cells, is_code: bool, current: Candidate, changed: Candida
     explained = np.nansum((without - contest.given)[is_far])
     if explained > 2 * CLEAR:
         return -explained
-    # A new row would lose a far value only if that is a code, so only such rows speak for the loss.
-    recurs = is_code or cells.peaks.duplicated().any()
-    return contest.gain(slice(None) if recurs else ~is_far)
+    # A far row is always hard to predict from the others. That speaks against a code or a lone
+    # spike, but not against a peak, which new rows may have too, and against which β must be proof.
+    is_peak = pd.Series(cells.values).groupby(cells.positions).nunique().max() > MOST_IN_A_SPIKE
+    return contest.gain(~is_far if is_peak else slice(None))
 
 
 def _ready_for_new_curves(

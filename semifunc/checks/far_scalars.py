@@ -14,7 +14,7 @@ import numpy as np
 
 from semifunc.checks.base import CLEAR, Check, Proposal, Stage
 from semifunc.checks.candidate import Candidate
-from semifunc.checks.contest import left_out_gain
+from semifunc.checks.contest import Contest
 from semifunc.checks.far import empty_stretches, is_conventional
 from semifunc.data.axis import format_point
 from semifunc.errors import SemifuncError
@@ -88,6 +88,10 @@ def _rows_beyond(key: str, bulk: tuple[float, float], rows: Rows) -> Array:
     return _is_beyond(bulk, rows.values[key])
 
 
+def _within(key: str, bulk: tuple[float, float], rows: Rows) -> list[Array]:
+    return [rows.spread(1.0 * _rows_beyond(key, bulk, rows)) == 0]
+
+
 def _bridged(key: str, stretches: Array, current: Candidate) -> Candidate:
     model: ModelState = current.model
     changes = {
@@ -105,10 +109,13 @@ def _evidence(
     try:
         own = _response_ignores_it(current.estimate, key, bulk)
     except SemifuncError:
-        return left_out_gain(current, changed)
+        return np.inf
     if own > LIKELIER or not is_far:
         return own
-    return max(own, left_out_gain(current, changed) - (CLEAR - LIKELIER))
+    ordinary = np.concatenate(current.model.training.table.over_rows(partial(_within, key, bulk)))
+    contest = Contest.between(current, changed, ordinary)
+    gain = contest.gain(ordinary) if isinstance(contest, Contest) else contest
+    return max(own, gain - (CLEAR - LIKELIER))
 
 
 def _response_ignores_it(estimate: Estimate, key: str, bulk: tuple[float, float]) -> float:

@@ -31,7 +31,9 @@ TIGHT = 1.5
 """Under a coarse response, the nearest other sample must be this many times as far as the scans."""
 MOST_DISAGREEING = 0.25
 """Among clusters that the curves alone show, as a share of what chance would give."""
-_FREQUENCIES = 40
+COMPONENTS = 24
+RUN = 128
+"""Rows that are compared with one another in the first look."""
 _WINDOWS = (slice(0, 14), slice(0, 6), slice(2, 24), slice(2, 9))
 """Runs of principal components. Scans may differ in the first few, and the last may be noise."""
 _CHUNK = 4_096
@@ -47,20 +49,15 @@ class Replicates(Check):
         if not (is_open and training.treatments and training.size >= MOST_SCANS):
             return
         response = training.block[RESPONSE]
-        values = len(np.unique(response))
+        values = 1 + int(np.count_nonzero(np.diff(np.sort(response))))
         if values == training.size:
             return
         is_fine = values > MOST_CLASSES and not training.reader.scalars[RESPONSE].is_label
-        keys = list(training.treatments)
-        curves = [training.sample.values[key] for key in keys]
-        describer = _Describer.of(keys, curves)
-        features = describer(curves)
-        # The sample tells whether the table is worth a search.
-        probes = int(min(max(24 * training.survey.count / training.size, 32), 256))
-        by_ties = is_fine and _ties_are_samples(response, features)
-        if not (by_ties or _has_near_rows(response, features, probes, is_fine)):
+        curves = {key: training.sample.values[key] for key in training.treatments}
+        if not _is_worth_a_search(response, curves, training.survey.count, is_fine):
             return
 
+        describer = _Describer.of(list(curves), list(curves.values()))
         parts = training.table.over_rows(partial(_described, describer))
         hashes, response, features = map(np.concatenate, zip(*parts))
         hashes, first, counts = np.unique(hashes, return_index=True, return_counts=True)
@@ -89,26 +86,30 @@ class _Describer:
     maps: list[Array]
 
     @classmethod
-    def of(cls, keys: list[str], curves: list[Array]) -> _Describer:
+    def of(cls, keys: list[str], curves: list[Array], frequencies: int = 40) -> _Describer:
         means, maps = [], []
         for values in curves:
             values = values[:: 1 + len(values) // 400]
-            seen = np.maximum(np.sum(~np.isnan(values), axis=0), 1)
-            means.append(np.nansum(values, axis=0) / seen)
-            waves = cosines(values.shape[1], 0, _FREQUENCIES)
+            means.append(values.mean(axis=0))
+            if np.isnan(means[-1].sum()):
+                seen = np.maximum(np.sum(~np.isnan(values), axis=0), 1)
+                means[-1] = np.nansum(values, axis=0) / seen
+            waves = cosines(values.shape[1], 0, frequencies)
             scores = _centred(values, means[-1]) @ waves
-            variances, axes = (part[..., ::-1][..., :24] for part in eigen(scores.T @ scores))
+            variances, axes = (
+                part[..., ::-1][..., :COMPONENTS] for part in eigen(scores.T @ scores)
+            )
             # Directions that hold nothing but rounding are faded out.
             maps.append(waves @ (axes / np.sqrt(np.abs(variances) + 1e-9 * variances[0] + 1e-300)))
         return cls(keys, means, maps)
 
     def __call__(self, curves: list[Array]) -> Array:
         """Rows × components × curves."""
-        features = np.zeros((len(curves[0]), 24, len(curves)), np.float32)
+        features = np.zeros((len(curves[0]), COMPONENTS, len(curves)), np.float32)
         for number, (values, mean, mapping) in enumerate(zip(curves, self.means, self.maps)):
             scores = values @ mapping - mean @ mapping
-            gappy = np.isnan(scores[:, 0])
-            scores[gappy] = _centred(values[gappy], mean) @ mapping
+            if (gappy := np.isnan(scores[:, 0])).any():
+                scores[gappy] = _centred(values[gappy], mean) @ mapping
             features[:, : mapping.shape[1], number] = scores
         return features
 
@@ -180,13 +181,50 @@ def _response_ignores(response: Array, probes: Array, agrees: Array, is_clustere
     return bool(np.sum(~agrees[is_clustered]) > max(MOST_DISAGREEING * expected, 1))
 
 
-def _has_near_rows(response: Array, features: Array, count: int, is_fine: bool) -> bool:
-    probes = np.argsort(features[:, 0, 0])[np.linspace(0, len(response) - 1, count).astype(int)]
+def _is_worth_a_search(
+    response: Array, curves: dict[str, Array], count: int, is_fine: bool
+) -> bool:
+    """From the sample. The thinner that is, the more of it is needed to meet two scans of one."""
+    wanted = int(max(RUN, RUN * count / len(response) / 2))
+    if is_fine:
+        middle = _middle(response, wanted)
+        runs = (
+            middle[: len(middle) // RUN * RUN].reshape(-1, RUN) if len(middle) > RUN else [middle]
+        )
+        is_tied = response[runs][:, :, None] == response[runs][:, None]
+        if is_tied.mean() < 0.5:
+            some = [values[np.ravel(runs)] for values in curves.values()]
+            features = _Describer.of(list(curves), some, frequencies=COMPONENTS)(some)
+            return _nearest_are_tied(features.reshape(*is_tied.shape[:2], COMPONENTS, -1), is_tied)
+    features = _Describer.of(list(curves), list(curves.values()))(list(curves.values()))
+    # A slab along one component holds whole samples. Scans differ most in the first two.
+    slab = _middle(features[:, 2, 0], 3 * wanted)
+    probes = np.unique(np.linspace(0, len(slab) - 1, min(wanted // 4, 256)).astype(int))
     return any(
-        np.sum(_evidence(response, features[:, window], np.unique(probes), is_fine)[2] > CLEAR)
-        >= 3 + count / 100
-        for window in _WINDOWS[::2]
+        np.sum(_evidence(response[slab], features[slab, window], probes, is_fine)[2] > CLEAR)
+        >= 3 + len(probes) / 100
+        for window in _WINDOWS[:3]
     )
+
+
+def _middle(values: Array, count: int) -> Array:
+    """The positions of that many values about the median, in ascending order."""
+    return np.argsort(values)[max(len(values) - count, 0) // 2 :][:count]
+
+
+def _nearest_are_tied(features: Array, is_tied: Array) -> bool:
+    """In runs of rows with similar responses: whether the nearest curve has the very same one."""
+    size = is_tied.shape[1]
+    expected = (np.count_nonzero(is_tied) - len(is_tied) * size) / (size - 1)
+    for window in _WINDOWS[1:3]:
+        points = features[:, :, window].reshape(len(features), size, -1)
+        nearness = points @ points.transpose(0, 2, 1)
+        nearness -= np.einsum("kii->ki", nearness)[:, None] / 2
+        np.einsum("kii->ki", nearness)[:] = -np.inf
+        found = np.count_nonzero(np.take_along_axis(is_tied, nearness.argmax(2)[:, :, None], 2))
+        if found > expected + 4 * np.sqrt(expected) + 3:
+            return True
+    return False
 
 
 def _link(response: Array, features: Array, is_fine: bool) -> Array:

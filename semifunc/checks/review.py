@@ -77,7 +77,7 @@ def _decided(proposal: Proposal, current: Candidate) -> Candidate:
     if evidence <= proposal.burden:
         if proposal.doubt is not None and evidence > -CLEAR:
             current.notes += (proposal.doubt,)
-        return current
+        return current if proposal.otherwise is None else _decided(proposal.otherwise, current)
     if proposal.note is not None and proposal.warns:
         changed.warnings += (proposal.note,)
     elif proposal.note is not None:

@@ -27,6 +27,8 @@ from semifunc.terms.serial import SerialTerm
 
 SUSPICIOUS = 2.0
 """In standard errors."""
+BESIDE_CYCLES = 2.5
+"""A higher bar, since what is left of a strong cycle leaks into the frequencies about it."""
 LAGGED = 0.6
 """A predictor whose news correlate this much with an earlier residual carries that response."""
 
@@ -75,8 +77,10 @@ def _looks_serial(estimate: Estimate, inputs: list[str], bar: float) -> bool:
     if series.likeness(detrend=True) < bar:
         return False
     if followed:
-        quiet = series.without_peaks()
-        if min(quiet.likeness(detrend=True), quiet.redness()) < SUSPICIOUS:
+        if series.without_peaks().likeness(detrend=True) < SUSPICIOUS:
+            return False
+        redness = series.redness_beside_cycles()
+        if redness is not None and redness < BESIDE_CYCLES:
             return False
     # A lagged response already forecasts the error. ar1() would take that over, and lose it.
     return Series.of(estimate, inputs, [], with_predictors=True).foresight() < LAGGED

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from semifunc.data.far import robust_spread
 from semifunc.families.base import Family
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.passes import LinearPredictor
@@ -22,10 +21,12 @@ MOST_LAGS = 48
 """How far back a lagged response is looked for."""
 WINDOW = 25
 """Of the moving average that takes the place of a trend."""
-PEAK = 3.5
-"""A change over a few steps, in robust standard deviations of all such changes."""
+RESTLESS = 3.0
+"""The mean square of the changes in a window, over that of the quiet windows."""
 LINE = 10.0
 """A frequency's power, over the median of those near it. Noise exceeds it once in a thousand."""
+TREND = 4
+"""Fewer waves than this, over the whole series, are its trend and no cycle."""
 
 
 @dataclass
@@ -76,9 +77,7 @@ class Series:
         values, variances = self.errors, 1 / self.weights
         if detrend:
             steps, within = np.diff(values), np.diff(self.series) == 0
-            window = np.ones(WINDOW)
-            counts = np.maximum(np.convolve(within, window, "same"), 1)
-            trend = np.convolve(steps * within, window, "same") / counts
+            trend = _moving_average(steps, within)
             values = np.append(0, np.cumsum(steps - trend))
         spreads = []
         for lag in range(1, LAGS + 1):
@@ -93,29 +92,31 @@ class Series:
         return float(np.log(ratio) * np.sqrt(len(near)) / 1.05)
 
     def without_peaks(self) -> Series:
-        """One series, without the times around its few very steep stretches."""
+        """One series, without the stretches in which it changes far more than it usually does."""
         changes = self.errors[LAGS:] - self.errors[:-LAGS]
-        changes *= np.sqrt(2 / (1 / self.weights[LAGS:] + 1 / self.weights[:-LAGS]))
-        is_steep = np.abs(changes - np.median(changes)) > PEAK * robust_spread(changes)
-        is_quiet = np.convolve(is_steep, np.ones(3 * LAGS + 1))[LAGS:-LAGS] == 0
+        variances = 1 / self.weights[LAGS:] + 1 / self.weights[:-LAGS]
+        squares = _moving_average((changes - np.median(changes)) ** 2 / variances)
+        is_restless = squares > RESTLESS * np.quantile(squares, 0.25)
+        is_quiet = np.convolve(is_restless, np.ones(LAGS + 1)) == 0
         return Series(*(column[is_quiet] for column in vars(self).values()))
 
-    def redness(self) -> float:
+    def redness_beside_cycles(self) -> float | None:
         """By how many standard errors one series' power falls with frequency, its cycles aside.
 
-        That is the rank correlation of its periodogram with the cosine of the frequency.
+        That is the rank correlation of its periodogram with the cosine of the frequency. None if
+        there is no cycle.
         """
         from scipy import ndimage, signal
 
-        if len(self.errors) < LEAST_TIMES:
-            return 0.0
         # A cycle keeps its phase across a few missing times, but nothing does across many.
         steps = np.diff(self.times)
         places = np.append(0, np.cumsum(np.clip(np.round(steps / np.median(steps)), 1, WINDOW)))
         even = signal.detrend(np.interp(np.arange(places[-1] + 1), places, self.errors))
         power = np.abs(np.fft.rfft(even * signal.windows.tukey(len(even)))) ** 2
         is_line = power > LINE * ndimage.median_filter(power, WINDOW, mode="reflect")
-        is_line[0] = True  # the trend
+        if not is_line[TREND:].any():
+            return None
+        is_line[0] = True
         kept = np.flatnonzero(~ndimage.binary_dilation(is_line, iterations=2))
         if len(kept) < LEAST_TIMES / 4:
             return 0.0
@@ -140,6 +141,12 @@ class Series:
                     share = abs(triangle[0, 1]) / (np.hypot(*triangle[:, 1]) + 1e-300)
                     largest = max(largest, share)
         return largest
+
+
+def _moving_average(values: Array, counted: Array | bool = True) -> Array:
+    window, counted = np.ones(WINDOW), np.ones(len(values)) * counted
+    counts = np.maximum(np.convolve(counted, window, "same"), 1)
+    return np.convolve(values * counted, window, "same") / counts
 
 
 @dataclass

@@ -67,17 +67,23 @@ def _ties(training: Training, key: str) -> Array | None:
     """A code for each sampled row's value of an input, if many values are held by several rows."""
     if key in training.treatments:
         curves = training.block[observed_key(key)].values
+        if len(curves) - _distinct(curves[:, curves.shape[1] // 2]) < LEAST_GROUPS:
+            return None
         some = curves[:, :: 1 + curves.shape[1] // 12]
         values = np.sum(np.fmax(some, -np.pi * 1e6) * np.sqrt(2 + np.arange(some.shape[1])), axis=1)
     elif training.reader.scalars[key].is_label:
         return None
     else:
         values = training.block[key]
-    ordered = np.sort(values)
-    if np.count_nonzero(ordered[1:] == ordered[:-1]) < LEAST_GROUPS:
+    if len(values) - _distinct(values) < LEAST_GROUPS:
         return None
-    codes = np.searchsorted(ordered, values)
+    codes = np.searchsorted(np.sort(values), values)
     return codes if np.count_nonzero(np.bincount(codes) > 1) >= LEAST_GROUPS else None
+
+
+def _distinct(values: Array) -> int:
+    ordered = np.sort(values)
+    return 1 + int(np.count_nonzero(ordered[1:] > ordered[:-1]))
 
 
 def _listed(key: str, rows: Rows) -> list[tuple[Array, Array]]:
@@ -103,17 +109,22 @@ def _suspicion(estimate: Estimate, key: str, codes: Array) -> float:
 def _sharing(estimate: Estimate, codes: Array) -> float:
     """The evidence that the sample's residuals are alike within groups: a squared normal score.
 
-    Each group gives the sum of the products of its pairs of residuals, which averages zero for
-    independent ones. Residuals are first given one size, whatever their variance.
+    Each group gives the sum of the products of its pairs of Pearson residuals, which averages zero
+    for independent ones.
     """
-    residuals = estimate.sample_scores[:, 0]
+    family, (response, weights) = (
+        estimate.family,
+        estimate.family.observed(estimate.model.training.block),
+    )
+    scores, information = family.derivatives(response, estimate.sample_predictor)
+    count = len(codes)
+    scores, information = scores.reshape(count, -1)[:, 0], information.reshape(count, -1)[:, 0]
+    residuals = scores * np.sqrt((1.0 if weights is None else weights) / information)
     sizes, sums = np.bincount(codes), np.bincount(codes, residuals)
-    squares, fourths = np.bincount(codes, residuals**2), np.bincount(codes, residuals**4)
-    variances = 2 * (squares**2 - fourths)
-    used = (sizes > 1) & (variances > 0)
-    scores = (sums**2 - squares)[used] / np.sqrt(variances[used])
-    total = np.minimum(scores, MOST_PER_GROUP).sum()
-    return float(max(total, 0.0) ** 2 / max(used.sum(), 1))
+    squares, used = np.bincount(codes, residuals**2), sizes > 1
+    variance = squares[used].sum() / sizes[used].sum() + 1e-300
+    alike = (sums**2 - squares)[used] / variance / np.sqrt(2 * sizes * (sizes - 1))[used]
+    return float(max(np.minimum(alike, MOST_PER_GROUP).sum(), 0.0) ** 2 / len(alike))
 
 
 def _evidence(codes: Array, current: Candidate, changed: Candidate) -> float:
