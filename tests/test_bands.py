@@ -43,3 +43,16 @@ def test_a_band_is_as_wide_as_before_it_is_evened_and_has_no_scallops():
         ratios.append(band.mean() / uneven.mean() / results.scale**0.5)
     even, uneven = np.mean(roughness, axis=0)
     assert even < uneven / 3 and np.mean(ratios) == pytest.approx(1, abs=0.05)
+
+
+def test_intervals_of_an_adaptive_fit_to_few_scanned_samples_cover():
+    covered = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        spectra = rng.normal(size=(250, 80))
+        y = spectra @ (rng.standard_t(3, 80) / 5) + rng.normal(0, 0.5, 250)
+        own = np.repeat(np.arange(50), 3)
+        scans = {"x": spectra[own] + rng.normal(0, 0.1, (150, 80)), "y": y[own]}
+        results = sflm("y ~ f(x, kernel='adaptive')", scans, groups=own)
+        covered.append(results.validate({"x": spectra[50:], "y": y[50:]}).metrics["coverage"])
+    assert 0.92 < np.mean(covered) < 0.995

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from samples import close, quietly
-from scipy import stats
+from scipy import optimize, special, stats
 
 import semifunc
 from semifunc import sflm
@@ -131,3 +131,32 @@ def test_poisson_counts_with_subjects_are_fitted_at_their_own_scale(exposure):
     close(free.variance_components(), known.variance_components())
     _, lower, upper = free.variance_components().iloc[0]
     assert lower < 1 < upper
+
+
+def test_a_large_smooth_is_found_with_fewer_groups_than_it_has_degrees_of_freedom():
+    data = trial(5, 80, 0).eval("y = y + 3 * sin(4 * z)")
+    results = sflm("y ~ s(z)", data, groups="site")
+    assert results.edf.iloc[0] > 10 and results.term_tests().pvalue.iloc[0] < 0.05
+    assert results.scale < 1.5 * results.resid.var()
+
+
+def test_a_multinomial_variance_is_at_the_optimum_of_laplaces_approximation():
+    rng, subject = np.random.default_rng(0), np.repeat(np.arange(30), 6)
+    logits = np.column_stack([np.zeros(30), 2 * rng.normal(size=(30, 2))])[subject]
+    y = np.argmax(logits + rng.gumbel(size=(180, 3)), axis=1)
+    X = np.column_stack([np.ones(180), np.eye(30)[subject]])
+
+    def laplace(log_sds):
+        penalty = np.outer(np.exp(-2 * log_sds), np.arange(31) > 0).ravel()
+        fit = np.zeros(62)
+        for _ in range(12):
+            chances = special.softmax(np.c_[np.zeros(180), X @ fit.reshape(2, -1).T], axis=1)
+            p = chances[:, 1:].T
+            blocks = [[(X.T * p[k] * ((k == j) - p[j])) @ X for j in (0, 1)] for k in (0, 1)]
+            hessian = np.block(blocks) + np.diag(penalty)
+            fit += np.linalg.solve(hessian, ((np.eye(3)[y, 1:].T - p) @ X).ravel() - penalty * fit)
+        loss = -2 * np.log(chances[np.arange(180), y]).sum() + penalty @ fit**2
+        return loss + np.linalg.slogdet(hessian)[1] + 60 * log_sds.sum()
+
+    results = sflm("y ~ re(id)", {"y": y, "id": subject}, family="multinomial")
+    close(results.variance_components().sd, np.exp(optimize.minimize(laplace, [0.5, 0.5]).x), 0.01)

@@ -14,6 +14,7 @@ from samples import (
     fitted,
     inside,
     matrix,
+    quietly,
     rmse,
     sample,
     with_curves,
@@ -327,3 +328,26 @@ def test_smooth_aliased_with_a_line_is_not_shown_with_confidence():
     assert np.isnan(results.pvalues["z"])
     assert np.isnan(results.t_test("z = 0").pvalue)
     close(results.component("s(z)", deriv=2), alone.component("s(z)", deriv=2), 1e-4)
+
+
+@pytest.mark.parametrize("term", ["s(z)", "s(z, kernel='gaussian')"])
+@pytest.mark.parametrize("family", ["binomial", "ordinal", "cox"])
+def test_an_effect_that_nearly_decides_the_response_is_significant(family, term):
+    rng = np.random.default_rng(0)
+    data = {"z": rng.random(120), "event": np.ones(120)}
+    eta = 40 * np.sin(6 * data["z"])
+    data["y"] = np.digitize(eta + rng.logistic(size=120), [0] if family == "binomial" else [-1, 1])
+    data["time"] = rng.exponential(np.exp(-eta))
+    with quietly():
+        response = "Surv(time, event)" if family == "cox" else "y"
+        tests = sflm(f"{response} ~ {term}", data, family=family).term_tests()
+    assert tests.pvalue.iloc[0] < 1e-6
+
+
+def test_a_line_that_decides_the_response_has_the_likelihood_ratio_of_statsmodels():
+    rng = np.random.default_rng(3)
+    data = pd.DataFrame({"z": rng.normal(size=100), "v": rng.normal(size=100)})
+    data["y"] = 1.0 * (rng.logistic(size=100) < 8 * data.z + data.v)
+    small, large = (smf.logit(f"y ~ {terms}", data).fit(disp=0) for terms in ("v", "v + z"))
+    tests = sflm("y ~ v + s(z, lam=1e9)", data, family="binomial").term_tests()
+    close(tests.statistic, [2 * (large.llf - small.llf)], 1e-3)

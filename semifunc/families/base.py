@@ -346,7 +346,7 @@ class Family(ABC):
     def log_information_slopes(self, response: Array, predictor: Array) -> Array | None:
         """The derivatives of each row's log information: in its predictor, then in the shape.
 
-        None leaves out the drift, which for several predictors costs more than the rest of a pass.
+        None leaves out the drift. For several predictors it comes from `information_slopes`.
         """
         if self.n_predictors > 1:
             return None
@@ -355,6 +355,10 @@ class Family(ABC):
             for step in _NUDGE * np.eye(len(self.shape))
         ]
         return np.log(np.array(nudged) / self.derivatives(response, predictor)[1]) / _NUDGE
+
+    def information_slopes(self, predictor: Array, covariances: Array) -> Array | None:
+        """For several predictors: the gradient in them of `trace(covariance @ information)`."""
+        return None
 
     def bounded_step(self, scores: Array, information: Array) -> tuple[Array, Array]:
         """The shape's scores and information, such that a Newton step is short and in bounds."""

@@ -39,3 +39,8 @@ class Multinomial(ClassFamily):
         scores = np.eye(size)[response, 1:] - chances
         information = chances[:, :, None] * (np.eye(size - 1) * (1 + 1e-15) - chances[:, None])
         return self._shaped(scores), information[:, 0, 0] if size == 2 else information
+
+    def information_slopes(self, predictor: Array, covariances: Array) -> Array:
+        chances = self.mean(predictor)[:, 1:]
+        own = np.einsum("ikk->ik", covariances) - 2 * np.einsum("ikl,il->ik", covariances, chances)
+        return chances * (own - np.sum(chances * own, axis=1, keepdims=True))

@@ -60,6 +60,26 @@ class Drift:
     variance: RowVariance
     spent: float
     share: float
+    covariance: RowCovariance | None = None
+    """For several linear predictors, where the drift is worth its cost."""
+
+
+class RowCovariance:
+    """The posterior covariance of each row's linear predictors, from the variances of sums."""
+
+    def __init__(self, design: Design, root: Array) -> None:
+        self.size = len(design.predictors)
+        self.roots = [design.expand(root, number) for number in range(self.size)]
+
+    def __call__(self, pieces: list[Piece]) -> Array:
+        of_sums = np.empty((pieces[0].shape[0], self.size, self.size))
+        for first, second in combinations_with_replacement(range(self.size), 2):
+            parts = [one + other for one, other in zip(self.roots[first], self.roots[second])]
+            of_sums[:, first, second] = of_sums[:, second, first] = RowVariance(parts, parts)(
+                pieces
+            )
+        variances = np.einsum("ikk->ik", of_sums) / 4
+        return (of_sums - variances[:, :, None] - variances[:, None]) / 2
 
 
 def compress(
@@ -144,6 +164,9 @@ class _BlockSums:
             leverages = variances * expansion.information
             sums.update(shape_drift=slopes[1:] @ leverages, leverage=leverages.sum())
             extra[:, DRIFT] = np.clip(slopes[0] * variances, -2, 2)  # it is linear only nearby
+        pulls = None
+        if self.drift and self.drift.covariance:
+            pulls = family.information_slopes(predictor, self.drift.covariance(pieces))
 
         sums["pearson"] = 0.0
         for first, second in combinations_with_replacement(range(size), 2):
@@ -155,6 +178,9 @@ class _BlockSums:
                 continue
             working = np.maximum(working, 1e-300)
             extra[:, 0], extra[:, Y] = 1 / working, weighted_response[:, first] / working
+            if pulls is not None:
+                pull = pulls[:, first] * (1.0 if weights is None else weights)
+                extra[:, DRIFT] = np.clip(pull / working, -2, 2)
             if expansion.shape_cross is not None:
                 extra[:, 1 : 1 + design.n_shape] = expansion.shape_cross / working[:, None]
             sums["pearson"] += scores[:, first] @ (scores[:, first] / working)

@@ -80,6 +80,12 @@ class Estimate:
         return float(edf.sum() - edf[self.design.shape_columns].sum())
 
     @property
+    def penalised_loss(self) -> float:
+        """Of a reweighted fit that has settled."""
+        coefficients = self.coefficients - self.compressed.origin
+        return self.compressed.loss + self.problem.penalty(self.smoothing.position, coefficients)
+
+    @property
     def error_block(self) -> PenaltyBlock | None:
         """The penalty whose columns are part of the error, if there is one."""
         return next((b for b in self.problem.penalties.blocks if b.penalty.is_error), None)
@@ -157,6 +163,9 @@ def pose(model: ModelState, compressed: CompressedRows, edf: float = 1.0) -> Pro
     active[:1] = family.has_intercept or not design.parametric.has_intercept
     free = active.copy()
     free[penalties.columns] = free[design.shape_columns] = False
+    for own in (effect.free for effect in design.effects if effect.label == model.left_out):
+        active[own] &= ~free[own]
+        free[own] = False
     aliases = find_aliases(gram, design.by_priority(np.flatnonzero(free)))
     active[list(aliases)] = False
 

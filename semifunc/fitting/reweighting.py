@@ -13,8 +13,15 @@ from dataclasses import replace
 import numpy as np
 
 from semifunc.errors import SemifuncError
-from semifunc.fitting.compress import CompressedRows, Drift, compress
-from semifunc.fitting.estimate import Estimate, Search, SmoothingChoice, choose_smoothing, solve
+from semifunc.fitting.compress import CompressedRows, Drift, RowCovariance, compress
+from semifunc.fitting.estimate import (
+    Estimate,
+    Search,
+    SmoothingChoice,
+    choose_smoothing,
+    pose,
+    solve,
+)
 from semifunc.fitting.passes import LinearPredictor
 from semifunc.fitting.state import ModelState
 from semifunc.solver.optimise import Objective
@@ -59,22 +66,25 @@ def estimate_model(model: ModelState, start: Estimate | None = None) -> Estimate
 
 
 def estimate_without(estimate: Estimate, effect: Effect) -> Estimate:
-    """The fit in which a wholly penalised effect is zero, and the other penalties stay.
+    """The fit in which an effect is zero, and the other penalties stay.
 
-    A score test needs the likelihood expanded there. About a large effect, the rows that it fits
-    with certainty have lost their weight, and with it their evidence.
+    About a large effect, the rows that it fits with certainty have lost their weight, and with it
+    their evidence. A test then needs the likelihood where the effect is zero.
     """
     has_vanished = estimate.solution.edf[effect.columns].sum() < 0.01
     if estimate.model.family.is_least_squares or has_vanished:  # the expansion at hand will do
         return estimate
-    position, highest = estimate.smoothing.position.copy(), estimate.problem.limits()[2]
-    for block in estimate.blocks_of(effect):
-        position[block.parameters] = highest[block.parameters]
-    fixed = replace(estimate.smoothing, position=position)
+    model = replace(estimate.model, left_out=effect.label)
     try:
-        return _settle(_moved(estimate, fixed), estimate.coefficients, -np.inf, searches=False)
+        compressed = compress(model)
+        assert compressed is not None
+        position, highest = estimate.smoothing.position.copy(), pose(model, compressed).limits()[2]
+        for block in estimate.blocks_of(effect):
+            position[block.parameters] = highest[block.parameters]
+        fixed = replace(estimate, smoothing=replace(estimate.smoothing, position=position))
+        return _settle(solve(model, compressed, fixed, "none"), None, -np.inf, searches=False)
     finally:
-        estimate.model.rows.forget()
+        model.rows.forget()
 
 
 def _reweight(model: ModelState, start: Estimate | None) -> Estimate:
@@ -181,9 +191,14 @@ def _step(
 def _drift(estimate: Estimate) -> Drift | None:
     model = estimate.model
     share = min(max(2 - 2 * model.rows.count / DRIFT_ROWS, 0), 1) * model.criterion.is_likelihood
+    covariance = None
     if any(effect.term.is_random for effect in estimate.design.effects):
         share = 1.0  # levels grow in number with the rows
-    return Drift(estimate.leverage_form(), model.rows_spent(estimate.edf), share) if share else None
+        if model.family.n_predictors > 1:
+            covariance = RowCovariance(estimate.design, estimate.solution.covariance.root)
+    if not share:
+        return None
+    return Drift(estimate.leverage_form(), model.rows_spent(estimate.edf), share, covariance)
 
 
 def _noise(estimate: Estimate) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -53,6 +54,8 @@ class ModelState:
     """Whether a weak prior keeps the free coefficients finite."""
     vanished: frozenset[str] = frozenset()
     """The labels of the effects that selection has removed."""
+    left_out: str | None = None
+    """For a test: the label of an effect whose free columns are held at zero."""
     notes: list[Note] = field(default_factory=list)
     warnings: list[Note] = field(default_factory=list)
     """Notes that call for action."""
@@ -96,10 +99,17 @@ class ModelState:
         sizes = self.groups.sizes
         return float(sizes @ sizes / sizes.sum()) * self.unequal_weights
 
-    def rows_spent(self, edf: float) -> float:
-        """What a fit takes of the rows: a group's shared error is fitted once for all of them."""
-        shared = self.design_effect() / self.unequal_weights if self.groups else 1.0
-        return min(shared * edf, edf + 0.9 * (self.rows.count - edf))
+    def rows_spent(self, edf: float, by_term: Iterable[tuple[str, float]] = ()) -> float:
+        """What a fit takes of the rows: a group's shared error is fitted once for all of them.
+
+        `by_term` has labels with their part of `edf`. A term that varies within groups takes less.
+        """
+        spent = edf
+        if self.groups:
+            whole = self.design_effect()
+            spared = sum(max(whole - self.design_effect(label), 0) * own for label, own in by_term)
+            spent = (whole * edf - spared) / self.unequal_weights
+        return min(spent, edf + 0.9 * (self.rows.count - edf))
 
     def judged_as(self, label: str) -> ModelState:
         """With one term's design effect for all, since scores compare only at one."""

@@ -81,7 +81,9 @@ class FittedModel:
             edf -= estimate.solution.edf[error.columns].sum()
             pearson += estimate.problem.level_cost(position, estimate.coefficients)[0]
             error_parameters = int(estimate.smoothing.searched[error.parameters].sum())
-        df = rows.count - model.rows_spent(edf)
+        of_mean = (effect for effect in estimate.design.effects if not effect.term.is_error)
+        by_term = [(e.term.label, estimate.solution.edf[e.columns].sum()) for e in of_mean]
+        df = rows.count - model.rows_spent(edf, by_term)
         given = family.working_scale(pearson, df)
         scale = given or pearson / max(df, 1e-8)
         if distrust := family.robustness(pearson, df) * (error is None):

@@ -17,6 +17,12 @@ from semifunc.terms.design import Effect
 LINEARITY_DF = 4
 EFFECTIVE_CANDIDATES = 3
 """The best of many similar kernels, or dimensions, is tested as the best of this many tries."""
+LARGE_EFFECT = 2.0
+"""A standard deviation of log odds or rates, beyond which a likelihood is far from quadratic."""
+CLEAR = 1e-3
+"""A likelihood ratio is liberal in a few rows, so it stands in only with a p-value below this."""
+CERTAIN = 1e-6
+"""A p-value that is not worth another fit to make smaller."""
 
 
 def term_tests(fit: FittedModel, estimate: Estimate) -> Array:
@@ -31,13 +37,14 @@ def term_tests(fit: FittedModel, estimate: Estimate) -> Array:
         test = _wald_test if term.n_free or not term.size else _score_test
         expanded = estimate_without(estimate, effect) if term.is_random else estimate
         # The residuals cannot tell a random effect from the errors that its rows share.
-        values, rank, directions = test(expanded, effect, None if term.is_random else sandwich)
+        values, rank, own_df = test(expanded, effect, None if term.is_random else sandwich)
         statistics = values / max(fit.scale, 1e-300) / rank if rank else np.zeros(1)
-        if sandwich is not None and directions is not None:  # as in Hotelling's T²
-            behind = max(sandwich.df(directions, rank), rank)
-            lost = (rank - 1) * (test is _wald_test)
-            df, statistics = min(df, behind - lost), statistics * (behind - lost) / behind
-        pvalue = _tail(fit, expanded.edf, rank or 1.0, df, statistics).mean()
+        pvalue = _tail(fit, expanded.edf, rank or 1.0, np.minimum(df, own_df), statistics).mean()
+        if pvalue > CERTAIN and _has_lost_weight(estimate, effect):
+            rise, own_rank = _likelihood_ratio_test(estimate, effect)
+            ratio = rise / fit.scale / own_rank
+            if (found := _tail(fit, estimate.edf, own_rank, df, ratio).mean()) < min(pvalue, CLEAR):
+                statistics, rank, pvalue = ratio, own_rank, found
         if estimate.model.spec_of(effect).is_selected and pvalue < 1:
             pvalue = -np.expm1(EFFECTIVE_CANDIDATES * np.log1p(-pvalue))
         is_chi_squared = fit.uncertainty.df == INFINITE_DF
@@ -64,8 +71,8 @@ def _denominator_df(fit: FittedModel, number: int) -> float:
     return own if fit.uncertainty.is_mixed or np.isnan(own) else fit.uncertainty.df
 
 
-_Test = tuple[Array, float, Array | None]
-"""Statistics on the scale of χ², their rank, and under a sandwich the directions that they test."""
+_Test = tuple[Array, float, float]
+"""Statistics on the scale of χ², their rank, and the degrees of freedom of any sandwich in them."""
 
 
 def _wald_test(estimate: Estimate, effect: Effect, sandwich: Sandwich | None) -> _Test:
@@ -73,28 +80,61 @@ def _wald_test(estimate: Estimate, effect: Effect, sandwich: Sandwich | None) ->
     solution, part = estimate.solution, effect.columns
     root = gram_root(estimate.design.centred_gram(effect, estimate.problem.gram))[0].T
     if not len(root):
-        return np.zeros(1), 0.0, None
+        return np.zeros(1), 0.0, np.inf
     spread, penalties = solution.covariance.root, solution.precision
     shrinkage = penalties[part] * ((spread[part] @ spread.T) ** 2 @ penalties)
     vectors, errors, axes = np.linalg.svd(root @ spread[part], full_matrices=False)
     count = int(np.sum(errors > 1e-7 * errors[0]))
     rank = min(max(float(np.sum(estimate.problem.active[part] - shrinkage)), 1.0), count)
     scores = (root @ solution.coefficients[part] @ vectors)[:count] / errors[:count]
+    if sandwich is None:
+        return _fractional_squares(scores, rank), rank, np.inf
+
     whole, fraction = int(rank + 1e-9), rank % 1
-    directions = None
-    if sandwich is not None:
-        axes = axes[: min(whole + 1, count)]
-        covariance = axes @ sandwich.covariance @ axes.T
-        covariance += 1e-10 * covariance.trace() * np.eye(len(axes))
-        whitening = invert_lower(cholesky(covariance))
-        scores, directions = whitening @ scores[: len(axes)], (whitening @ axes).T
-        directions[:, whole:] *= fraction**0.5
+    axes = axes[: min(whole + 1, count)]
+    scores, covariance = scores[: len(axes)], axes @ sandwich.covariance @ axes.T
+    whitening = invert_lower(cholesky(covariance + 1e-10 * covariance.trace() * np.eye(len(axes))))
+    shares = np.where(np.arange(len(axes)) < whole, 1.0, fraction**0.5)
+    behind = max(sandwich.df((whitening @ axes).T * shares, rank), rank)
+    if behind >= 2 * (rank - 1):  # as in Hotelling's T²
+        df = behind - (rank - 1)
+        return _fractional_squares(whitening @ scores, rank) * df / behind, rank, df
+    # Too few groups to invert that covariance, which would leave a large term no power at all. The
+    # squares are then set against its trace (Brunner, Dette and Munk 1997).
+    covariance *= np.outer(shares, shares)
+    unit = covariance.trace() / np.sum(covariance**2)
+    rank = covariance.trace() * unit
+    df = sandwich.df(axes.T * shares * unit**0.5, rank)
+    return np.array([np.sum((scores * shares) ** 2) * unit]), rank, max(df, rank)
+
+
+def _has_lost_weight(estimate: Estimate, effect: Effect) -> bool:
+    """Whether an effect is so large that its errors grow faster than it (Hauck and Donner 1977).
+
+    Groups are left to the sandwich, since their likelihood ratio has no known distribution.
+    """
+    model = estimate.model
+    if not model.family.can_separate or effect.term.is_random or model.groups is not None:
+        return False
+    return bool(effect.value(model.training.block, estimate.coefficients).std() > LARGE_EFFECT)
+
+
+def _likelihood_ratio_test(estimate: Estimate, effect: Effect) -> tuple[Array, float]:
+    """The rise in the penalised deviance without the effect, on the rank of its Wald test."""
+    rise = estimate_without(estimate, effect).penalised_loss - estimate.penalised_loss
+    rise /= estimate.model.design_effect(effect.term.label)
+    return np.array([max(rise, 0.0)]), max(_wald_test(estimate, effect, None)[1], 1.0)
+
+
+def _fractional_squares(scores: Array, rank: float) -> Array:
+    """The sum of squares of the first `rank` scores."""
+    whole, fraction = int(rank + 1e-9), rank % 1
     total = scores[:whole] @ scores[:whole]
-    if whole == count or whole > rank:
-        return np.array([total]), rank, directions
+    if whole == len(scores) or whole > rank:
+        return np.array([total])
     # The eigenvectors' signs are arbitrary, so both choices are tested, and averaged.
     cross = np.sqrt(2 * fraction * (1 - fraction)) * scores[whole - 1] * scores[whole]
-    return total + fraction * scores[whole] ** 2 + np.array([-cross, cross]), rank, directions
+    return total + fraction * scores[whole] ** 2 + np.array([-cross, cross])
 
 
 def linearity_tests(fit: FittedModel, estimate: Estimate) -> Array:
@@ -157,10 +197,12 @@ def _score_test(estimate: Estimate, effect: Effect, sandwich: Sandwich | None) -
         trace = np.sum(own - lost)
         square = own @ (own - 2 * lost) + np.sum((explained.T @ explained) ** 2)
     if trace <= 1e-12 * row_squares(explained).sum():
-        return np.zeros(1), 0.0, None
+        return np.zeros(1), 0.0, np.inf
     unit = trace / square
-    directions = None if reach is None else reach.T * unit**0.5
-    return np.array([scores @ scores * unit]), float(trace * unit), directions
+    rank, df = float(trace * unit), np.inf
+    if sandwich is not None and reach is not None:
+        df = max(sandwich.df(reach.T * unit**0.5, rank), rank)
+    return np.array([scores @ scores * unit]), rank, df
 
 
 def _noise_of_scores(

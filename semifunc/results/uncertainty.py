@@ -130,6 +130,7 @@ def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncerta
         filling = filling_variance(estimate.design, estimate.coefficients, sample)
         weights = estimate.family.observed(sample)[1]
         noise = max(noise - np.mean(filling * (1.0 if weights is None else weights)), noise / 10)
+    noise += _optimism_of_adapting(estimate)
     uncertainty = Uncertainty(covariance, df, noise, sandwich=sandwich)
     if estimate.error_block is not None:
         # A serial error takes up what a smooth leaves of a trend, and so hides the evidence for a
@@ -139,6 +140,22 @@ def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncerta
     if sandwich is None and variances is None:
         return uncertainty
     return _with_own_df(uncertainty, estimate, np.concatenate(fit.parametric_maps), variances)
+
+
+def _optimism_of_adapting(estimate: Estimate) -> float:
+    """What a new response's squared error has beyond that of a left-out one, under least squares.
+
+    An adaptive kernel was learned from all the rows, so leaving some out does not undo it. Finding
+    where a term's degrees of freedom belong is taken to cost as many again, and Akaike's final
+    prediction error charges `2 / n` for each.
+    """
+    model, edf = estimate.model, estimate.solution.edf
+    adapted = [effect for effect in estimate.design.effects if model.spec_of(effect).is_adaptive]
+    samples = model.rows.count if model.groups is None else len(model.groups.sizes)
+    share = min(sum(edf[effect.columns].sum() for effect in adapted) / samples, 1.0)
+    if share < 0.01 or not estimate.family.is_least_squares:  # too little to be worth a pass
+        return 0.0
+    return 2 * share * measure_scores(estimate).left_out / model.rows.count
 
 
 def _with_allowance(estimate: Estimate, root: Array, scale: float) -> Covariance:
