@@ -505,8 +505,12 @@ def seen_at(rng, found, times, noise):
 
 
 @fault("sparse")
-def eight_noisy_visits(rng):
-    return seen_at(rng, of_waves(rng), lambda: np.sort([0, 1, *rng.random(6)]), 0.7)
+def two_to_six_noisy_visits(rng):
+    def visits():
+        first, last = rng.uniform(0, 0.2), rng.uniform(0.8, 1)
+        return np.sort([first, last, *rng.random(rng.integers(5))])
+
+    return seen_at(rng, of_waves(rng), visits, 0.5)
 
 
 @look_alike("sparse")

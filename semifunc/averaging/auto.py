@@ -122,7 +122,8 @@ def _fit_members(
     first = Member.of(texts[0], frame, checks, options)
     reviewed = review(first.reviewed, checks, Stage.AVERAGING)
     if reviewed.trust is not None:
-        options = options | {"weights": reviewed.trust.weights}
+        given = first.reviewed.left_out.precision  # NaN for the rows that it dropped
+        options = options | {"weights": given * reviewed.trust.weights}
 
     def attempt(text: str) -> Member | None:
         with suppress(SemifuncError):  # a treatment may not suit these curves, as when short
@@ -138,6 +139,8 @@ def auto(
     formula: str,
     data: Any,
     *,
+    weights: Any = None,
+    sampling_weights: Any = None,
     groups: Any = None,
     family: Any = None,
     checks: Checks = True,
@@ -150,7 +153,7 @@ def auto(
     formula : str
         With bare names, such as `"fat ~ absorbance + water"`. Other terms join every member.
     data : DataFrame
-    groups, family
+    weights, sampling_weights, groups, family
         As in `sflm`. Without `family`, labels or two values are taken for classes.
     checks : bool or list of str
         As in `sflm`, with the further kind "references": rows whose left-out errors are wild get
@@ -163,12 +166,12 @@ def auto(
     scope, chosen = caller_scope(), choose_checks(checks, groups, list(Stage))
     family = family or _family(parse_formula(formula).response, frame, scope)
     options = {"groups": groups, "family": family, "method": "reml", "variables": scope}
+    options |= {"weights": weights, "sampling_weights": sampling_weights}
     kinds = FOR_CLASSES if Family.of(family).is_discrete else FOR_NUMBERS
     with held_warnings(), reading_once(frame), progress.task("Averaging", "member", len(kinds)):
         texts = inputs.formulas(kinds, len(frame))
         members, reviewed = _fit_members(texts, frame, chosen, options, n_jobs)
-        is_wrong = reviewed.trust.is_wrong if reviewed.trust else np.zeros(len(frame), bool)
-        blender = Blender(members, np.where(is_wrong, 1e-3, 1.0))
+        blender = Blender(members, reviewed.trust.is_wrong if reviewed.trust else None)
         blender.drop_idle_members()
         blender.sharpen_classes()
         return blender.results(parse_formula(formula).text, reviewed.notes)

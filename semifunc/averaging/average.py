@@ -31,6 +31,8 @@ from semifunc.results.held_out import measure
 from semifunc.results.outliers import robust_ratios
 from semifunc.state import Array
 
+WRONG_WEIGHT = 1e-3
+
 
 def average(
     formulas: Iterable[str],
@@ -59,13 +61,14 @@ def average(
         members = run_all(fit, texts, n_jobs, "member")
     warn_once_each(held)
     name = f"{members[0].results.response_name} ~ an average"
-    return Blender(dict(zip(texts, members)), members[0].weights).results(name)
+    return Blender(dict(zip(texts, members))).results(name)
 
 
 class Blender:
     """Members with their weights, on the rows that all of them have."""
 
-    def __init__(self, members: dict[str, Member], row_weights: Array) -> None:
+    def __init__(self, members: dict[str, Member], is_wrong: Array | None = None) -> None:
+        """The first member has the caller's own weights. Rows that are wrong hardly count."""
         first = next(iter(members.values()))
         responses = np.array([member.response for member in members.values()])
         self.used = used = ~np.isnan(responses).any(axis=0)
@@ -77,15 +80,20 @@ class Blender:
         self.observed = self.response = first.response[used]
         if outputs := self.family.outputs:
             self.observed = np.eye(len(outputs))[self.response.astype(int)]
-        trust = row_weights[used]
-        self.sound = trust > 0.1 * np.median(trust)
+        given, reader = first.reviewed.left_out, first.results._fit.design.reader
+        self.weights_column, self.usual_weight = reader.weights_column, given.precision[used].mean()
+        self.precision = given.precision[used] / self.usual_weight
+        self.sound = np.ones(used.sum(), bool) if is_wrong is None else ~is_wrong[used]
+        trust = self.precision * given.sampling[used] * np.where(self.sound, 1.0, WRONG_WEIGHT)
         errors = np.stack([each.left_out[used] - self.observed for each in members.values()], -1)
         errors = np.nan_to_num(errors, nan=1e100).clip(-1e100, 1e100)
         errors = errors.reshape(len(trust), -1, len(members))
         charges = np.array([each.tuning_charge for each in members.values()])
         weights = member_weights(errors * (1 + charges), trust)
         self.weights = dict(zip(members, weights))
-        self.inflation = max(optimism(first.groups, len(trust)), 1 + 1.5 * weights @ charges)
+        self.inflation = max(
+            optimism(first.independent_rows, len(trust)), 1 + 1.5 * weights @ charges
+        )
         self.errors = dict(zip(members, np.sqrt(np.mean(errors**2, axis=(0, 1)))))
         self.chosen = {text: members[text] for text in members if self.weights[text]}
         self.shares = np.array([self.weights[text] for text in self.chosen])
@@ -119,6 +127,8 @@ class Blender:
             list(dict.fromkeys(notes)),
             {},
             self.sharpness,
+            self.weights_column,
+            float(self.usual_weight),
         )
         residuals = pd.Series(by_row[~np.isnan(leader.response)], leader.results._rows.index)
         return AverageResults(found, [each.results for each in self.members.values()], residuals)
@@ -136,8 +146,13 @@ class Blender:
         variances = np.column_stack([each.left_out_variance() for each in self.chosen.values()])
         signs = signs_of(self.shares, self.means, variances[self.used], noise)
         errors = self.response - mean
-        spread = ErrorSpread.of(signs[self.sound], errors[self.sound], self.inflation)
+        at_usual_weight = errors * np.sqrt(self.precision)
+        spread = ErrorSpread.of(signs[self.sound], at_usual_weight[self.sound], self.inflation)
         expected = measure(
             self.family, self.response, self.response - self.inflation * errors, None
         )
-        return spread, expected[["rmse", "r2", "rpd"]], robust_ratios(errors / spread.size(signs))
+        return (
+            spread,
+            expected[["rmse", "r2", "rpd"]],
+            robust_ratios(at_usual_weight / spread.size(signs)),
+        )

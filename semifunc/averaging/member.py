@@ -54,16 +54,13 @@ class Member:
         return self.reviewed.left_out.response
 
     @property
-    def weights(self) -> Array:
-        return self.reviewed.left_out.weights
-
-    @property
     def leverage(self) -> Array:
         return self.reviewed.left_out.leverage
 
     @property
-    def groups(self) -> int:
-        return self.reviewed.left_out.groups
+    def independent_rows(self) -> float:
+        """How many rows would say as much as its own do, if those share their errors."""
+        return self.results.nobs / self.reviewed.model.design_effect()
 
     @property
     def tuning_charge(self) -> float:
@@ -72,7 +69,7 @@ class Member:
         adaptive = any(term.is_adaptive for term in terms)
         tuned = adaptive or any(term.is_selected for term in terms)
         local = ADAPTIVE_CHARGE * results.edf_total / results.nobs
-        return tuned * TUNED_CHARGE / self.groups**0.5 + adaptive * local
+        return tuned * TUNED_CHARGE / self.independent_rows**0.5 + adaptive * local
 
     def spread(self, values: Array) -> Array:
         whole = np.full(len(self.response), np.nan)

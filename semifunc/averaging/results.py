@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,11 +11,12 @@ from scipy import special
 
 from semifunc.averaging.importance import importance
 from semifunc.averaging.weights import ErrorSpread, sharpened, signs_of
-from semifunc.data.frames import as_frame
+from semifunc.data.frames import as_frame, get_column, has_column
 from semifunc.errors import SemifuncError, checks_keywords, held_warnings, warn_once_each
 from semifunc.fitted import Predictive, SFLMResults
 from semifunc.notes import Note
 from semifunc.results.outliers import outlier_table
+from semifunc.results.prediction import observation_weights
 from semifunc.state import Array, stored
 
 if TYPE_CHECKING:
@@ -24,7 +25,11 @@ if TYPE_CHECKING:
     from semifunc.report.summary import Summary
 
 
-@stored("blend", "formula formulas weights errors metrics spread noise notes importance sharpness")
+@stored(
+    "blend",
+    "formula formulas weights errors metrics spread noise notes importance sharpness weights_column"
+    " usual_weight usual_novelty",
+)
 @dataclass(eq=False)
 class Blend:
     """All of an average but its members."""
@@ -42,6 +47,12 @@ class Blend:
     """By curve: rows of a grid point and how much the prediction rests on it, once asked for."""
     sharpness: float
     """The power to which the probabilities of classes are raised."""
+    weights_column: str | None = None
+    """The name of the fit's weights: empty if they had none, and None without weights."""
+    usual_weight: float = 1.0
+    """Their mean, at which `spread` gives the errors' size."""
+    usual_novelty: dict[str, float] = field(default_factory=dict)
+    """By curve: the 95% point of the training curves' largest novelty, once asked for."""
 
 
 def _curves_of(member: SFLMResults) -> list[Any]:
@@ -56,7 +67,9 @@ def _log_odds(chances: Array) -> Array:
 class AveragePrediction:
     """As `Prediction`. Limits for a new observation come from the errors on left-out rows."""
 
-    def __init__(self, average: AverageResults, parts: list[Any], index: pd.Index) -> None:
+    def __init__(self, average: AverageResults, parts: list[Any], precision: pd.Series) -> None:
+        """`precision` is each new observation's weight, over the usual one."""
+        index, self._precision = precision.index, precision.to_numpy()
         weights = average._shares.to_numpy()
         means = np.stack([part.predicted_mean for part in parts], -1)
         errors = np.stack([part.se_mean for part in parts], -1)
@@ -77,7 +90,8 @@ class AveragePrediction:
             return limits if self._shift is None else special.expit(_log_odds(limits) + self._shift)
         if spread is None:
             return np.full(np.shape(limits), np.nan)
-        limits = self.predicted_mean[:, None] + np.outer(spread.reach(self._signs, alpha), [-1, 1])
+        reach = spread.reach(self._signs, alpha) / np.sqrt(self._precision)
+        limits = self.predicted_mean[:, None] + np.outer(reach, [-1, 1])
         valid = self._average.family.valid
         return limits.clip(-np.inf if valid(-1, 0.5) else 0, np.inf if valid(0.5, 2) else 1)
 
@@ -121,9 +135,11 @@ class AverageResults(Predictive):
         self.family, self.nobs = self._leader.family, self._leader.nobs
         self._fit = self._leader._fit
 
-    def _of_members(self, method: str, new: Any) -> list[Any]:
+    def _of_members(self, method: str, new: Any, **options: Any) -> list[Any]:
         with held_warnings() as held:
-            found = [getattr(self.members[name], method)(new) for name in self._shares.index]
+            found = [
+                getattr(self.members[name], method)(new, **options) for name in self._shares.index
+            ]
         warn_once_each(held)
         return found
 
@@ -136,18 +152,42 @@ class AverageResults(Predictive):
         raised = mean**self._blend.sharpness
         return raised.div(raised.sum(axis=1), axis=0)
 
-    def get_prediction(self, new: Any) -> AveragePrediction:
-        """Predictions with intervals, which widen where left-out errors were larger."""
-        frame = as_frame(new)
-        return AveragePrediction(self, self._of_members("get_prediction", frame), frame.index)
+    def get_prediction(self, new: Any, *, weights: Any = None) -> AveragePrediction:
+        """Predictions with intervals, which widen where left-out errors were larger.
+
+        `weights` are those of the new observations: a number, a column name or an array. By default
+        they come from the column that held the fit's weights, and are otherwise their mean.
+        """
+        frame, blend = as_frame(new), self._blend
+        if weights is not None and blend.spread is None:
+            raise SemifuncError("Classes have no limits for observations. Leave weights= out.")
+        if weights is None and blend.weights_column and has_column(frame, blend.weights_column):
+            column = get_column(frame, blend.weights_column)
+            weights = column.where(column != 0)  # the fit would have dropped such a row
+        given = observation_weights(blend.usual_weight if weights is None else weights, frame)
+        # The members' own limits for observations are not used, so they need no weights.
+        parts = self._of_members("get_prediction", frame, **{"weights": 1} if blend.spread else {})
+        return AveragePrediction(self, parts, pd.Series(given / blend.usual_weight, frame.index))
 
     def novelty(self, new: Any = None) -> pd.DataFrame:
-        """For each curve, as the heaviest member that has it first reads it."""
+        """How far each curve lies from the training curves, in the view in which it is furthest.
+
+        The views are the curve as each member treats it. About 95% of curves like the training ones
+        score below 1. Without `new`, each training curve is judged as if it had been left out.
+        """
+        found = self._largest_novelty(new)
+        return found / [self._with_usual_novelty().usual_novelty.get(name, 1.0) for name in found]
+
+    def _largest_novelty(self, new: Any) -> pd.DataFrame:
+        readers = [self.members[name] for name in self._shares.index]
+        readers = [member for member in readers if _curves_of(member)] or [self._leader]
+        with held_warnings() as held:
+            views = [member.novelty(new) for member in readers]
+        warn_once_each(held)
         found: dict[str, pd.Series] = {}
-        for member in self._curve_readers():
-            names = [curve.name for curve in _curves_of(member)]
-            for name, (_, column) in zip(names, member.novelty(new).items()):
-                found.setdefault(name, column)
+        for member, table in zip(readers, views):
+            for curve, (_, column) in zip(_curves_of(member), table.items()):
+                found[curve.name] = np.fmax(found.get(curve.name, column), column)
         return pd.DataFrame(found)
 
     def _curve_readers(self) -> list[SFLMResults]:
@@ -193,8 +233,23 @@ class AverageResults(Predictive):
             self._blend.importance = importance(fits, self._shares.to_numpy())
         return self._blend
 
+    def _with_usual_novelty(self) -> Blend:
+        """The largest of several views exceeds 1 more often than each does, which this undoes."""
+        if self._residuals is not None and not self._blend.usual_novelty:
+            has_curves = any(_curves_of(self.members[name]) for name in self._shares.index)
+            usual = (
+                self._largest_novelty(None).quantile(0.95, interpolation="lower")
+                if has_curves
+                else {}
+            )
+            self._blend.usual_novelty = {
+                name: max(float(value), 1.0) for name, value in usual.items()
+            }
+        return self._blend
+
     def _content(self) -> dict[str, Any]:
         members = [member._content() for member in self.members.values()]
+        self._with_usual_novelty()
         return {"blend": self._with_importance(), "members": members}
 
     def __repr__(self) -> str:

@@ -42,9 +42,15 @@ def best_sharpness(chances: Array, codes: Array) -> float:
     return float(powers[np.argmin(losses + 2 * (powers > 1))])
 
 
-def optimism(groups: int, rows: int) -> float:
+def optimism(independent_rows: float, rows: int) -> float:
     """The factor by which errors on new rows exceed those on left-out ones."""
-    return 1 + 2 * TUNED_PARAMETERS / max(np.sqrt(groups * rows), 2 * TUNED_PARAMETERS) ** 0.8 / 3
+    return (
+        1
+        + 2
+        * TUNED_PARAMETERS
+        / max(np.sqrt(independent_rows * rows), 2 * TUNED_PARAMETERS) ** 0.8
+        / 3
+    )
 
 
 @stored("error spread", "centre unit low high slopes ratios")

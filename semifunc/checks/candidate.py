@@ -16,7 +16,7 @@ from semifunc.fitting.reading import Reading
 from semifunc.fitting.reweighting import estimate_model
 from semifunc.fitting.scores import left_out_predictor
 from semifunc.fitting.state import ModelState
-from semifunc.formula.reader import WEIGHTS, Rows
+from semifunc.formula.reader import SAMPLING, WEIGHTS, Rows
 from semifunc.notes import Note
 from semifunc.state import Array
 from semifunc.terms.options import Settings
@@ -28,10 +28,11 @@ class LeftOut(NamedTuple):
     mean: Array
     """From the fit without the row's group."""
     response: Array
-    weights: Array
+    precision: Array
+    """From `weights=`."""
+    sampling: Array
+    """From `sampling_weights=`."""
     leverage: Array
-    groups: int
-    """Their number."""
 
 
 class Trust(NamedTuple):
@@ -106,9 +107,11 @@ def _left_out(estimate: Estimate, model: ModelState) -> LeftOut:
     predictor, leverage = left_out_predictor(estimate, rows, codes)
     response, weights = estimate.family.observed({key: rows.encoded(key) for key in rows.values})
     weights = np.ones(len(rows)) if weights is None else weights
-    by_row = estimate.family.mean(predictor), response * 1.0, weights, leverage.clip(0, 0.999)
-    mean, response, weights, leverage = map(rows.spread, by_row)
-    return LeftOut(mean, response, weights, leverage, len(np.unique(codes)))
+    sampling = rows.values.get(SAMPLING, np.ones(len(rows)))
+    mean, leverage = estimate.family.mean(predictor), leverage.clip(0, 0.999)
+    return LeftOut(
+        *map(rows.spread, (mean, response * 1.0, weights / sampling, sampling, leverage))
+    )
 
 
 @dataclass

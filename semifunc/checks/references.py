@@ -41,11 +41,11 @@ class WrongReferences(Check):
     def proposals(self, current: Candidate) -> Iterator[Proposal]:
         if not current.estimate.family.is_least_squares:
             return
-        plain = _Errors.of(current.left_out, current.left_out.weights)
+        plain = _Errors.of(current.left_out)
         if not (plain.is_wild.any() or plain.heaviness() > CLEAR):
             return
         # Wrong rows spoil their neighbours' predictions too. A weighted fit tells them apart.
-        errors = _Errors.of(current.left_out_with(plain.weights), current.left_out.weights)
+        errors = _Errors.of(current.left_out_with(plain.weights))
         every = self._proposal(current, errors.weights, errors.is_wild)
         isolated = errors.is_wild & errors.is_isolated()
         few = self._proposal(current, np.where(isolated, errors.weights, 1.0), isolated)
@@ -74,9 +74,9 @@ class _Errors:
     response: Array
 
     @classmethod
-    def of(cls, left_out: LeftOut, given_weights: Array) -> _Errors:
+    def of(cls, left_out: LeftOut) -> _Errors:
         known = ~np.isnan(left_out.response)
-        response, given = left_out.response[known], given_weights[known]
+        response, given = left_out.response[known], left_out.precision[known]
         values = (response - left_out.mean[known]) * np.sqrt(given / given.mean())
         return cls(values, left_out.leverage[known], response)
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from semifunc.checks.base import CLEAR, Check, Proposal
+from semifunc.checks.base import Check, Proposal
 from semifunc.checks.candidate import Candidate
 from semifunc.checks.contest import left_out_gain
 from semifunc.data.grid import Grid
@@ -48,7 +48,7 @@ class SparseCurves(Check):
                 partial(Candidate.read_again, changes={key: {"gaps": "sparse"}}),
                 self.note(change, NO_ROWS, 'To keep their points as they are, use gaps="fill".'),
                 left_out_gain if too_short <= FEW_LOST else None,
-                burden=-CLEAR,
+                burden=0.0,  # filling is as much a model as this is
             )
 
 

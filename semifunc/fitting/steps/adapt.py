@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.state import ModelState
 from semifunc.kernels.adaptive import VarianceProfile
+from semifunc.linalg import row_squares
 from semifunc.solver.criteria import REML
 from semifunc.solver.optimise import Objective, Point, newton
 from semifunc.solver.penalty import LogLinear
@@ -22,6 +23,8 @@ MOST_POINTWISE = 48
 POINTWISE_SPREAD = 3.0
 ROUNDS = 4
 CLEAR_EVIDENCE = 2.0
+HELD_BACK = 25.0
+"""A rise in a log penalty after which nothing is left of its term."""
 
 
 def adapt_kernels(estimate: Estimate, probes: list[TermSpec]) -> ModelState:
@@ -32,7 +35,8 @@ def adapt_kernels(estimate: Estimate, probes: list[TermSpec]) -> ModelState:
     # Start generously: a term that another has outbid in the pilot fit may yet do better.
     edf = estimate.solution.edf[problem.penalties.columns].sum()
     log_precision = problem.penalties.log_precision(position)[0]
-    columns, profiles, offsets = [], [], []
+    columns, profiles, offsets, rivals = [], [], [], []
+    inputs = {name for spec in probes for name in _names(model, spec.inputs)}
     spans: dict[str, list[Array]] = {spec.label: [] for spec in probes}
     for block in problem.penalties.dense:
         own, term = rows.columns[:, block.among_penalised], block.owner.term
@@ -42,10 +46,13 @@ def adapt_kernels(estimate: Estimate, probes: list[TermSpec]) -> ModelState:
             columns.append(own)
             profiles.append(flat)
             offsets.append(-log_precision[block.among_penalised])
+            competes = learned and not inputs.isdisjoint(_names(model, term.inputs))
+            rivals.append(np.full(own.shape[1], competes, bool))
             continue
         prior, start = term.local_prior(), sum(map(len, offsets))
         spans[term.label].append(np.arange(start, start + prior.loadings.shape[1]))
         columns.append(own @ prior.loadings)
+        rivals.append(np.zeros(columns[-1].shape[1], bool))
         profiles += prior.profiles
         sizes = np.cumsum([len(profile.shape) for profile in prior.profiles])
         for part in np.split(columns[-1], sizes[:-1], axis=1):
@@ -59,13 +66,25 @@ def adapt_kernels(estimate: Estimate, probes: list[TermSpec]) -> ModelState:
         penalty=LogLinear(-shape, -np.concatenate(offsets)),  # the parameters raise the variances
     )
     pointwise = np.concatenate([np.full(len(each.shape), each.pointwise) for each in profiles])
-    variances = _choose_variances(rows, [profile.precision for profile in profiles], pointwise)
+    priors, is_rival = [profile.precision for profile in profiles], np.concatenate(rivals)
+    variances, best = _choose_variances(rows, priors, pointwise)
+    if is_rival.any() and variances[is_rival] @ row_squares(rows.columns.T[is_rival]) > 1:
+        # A term of the same input may take the signal before a few bands have had time to stand
+        # out, and the search cannot get from there to them. So search again, with it held back.
+        held_back = LogLinear(rows.penalty.shape, rows.penalty.offset + HELD_BACK * is_rival)
+        alone, other = _choose_variances(replace(rows, penalty=held_back), priors, pointwise)
+        variances = alone if other.beats(best) else variances
     # The scales hold the overall size too, which leaves a penalty of one.
     changes = {}
     for spec in probes:
         scales = np.sqrt(variances[spans[spec.label]].mean(axis=0))
         changes[spec.label] = {"scales": scales, "lam": spec.get("lam", 1 / model.rows.count)}
     return model.revised(changes)
+
+
+def _names(model: ModelState, keys: list[str]) -> set[str]:
+    reader = model.training.reader
+    return {(reader.curves.get(key) or reader.scalars[key]).name for key in keys}
 
 
 def _excess_noise(estimate: Estimate) -> float:
@@ -93,7 +112,9 @@ def _log_variance_for(columns: Array, edf: float) -> float:
     return -float(np.log(max(values[min(int(edf), len(values) - 1)], 1e-14 * values[0]) or 1.0))
 
 
-def _choose_variances(rows: RowProblem, priors: list[Array], pointwise: Array) -> Array:
+def _choose_variances(
+    rows: RowProblem, priors: list[Array], pointwise: Array
+) -> tuple[Array, _Profiles]:
     """The variance of each column, from the simplest of three models that the evidence allows.
 
     The first goes without the `pointwise` columns. The third gives the most active of them each
@@ -103,7 +124,7 @@ def _choose_variances(rows: RowProblem, priors: list[Array], pointwise: Array) -
     start = np.zeros(rows.penalty.count)
     best = _Profiles.learn(rows, priors, np.ones(len(priors)), start)
     if not pointwise.any():
-        return best.point.fit.variances
+        return best.point.fit.variances, best
     activity = best.point.fit.column_edf * pointwise
     chosen = np.argsort(-activity)[: min(MOST_POINTWISE, np.sum(activity > 0.02))]
     if len(chosen):
@@ -121,10 +142,10 @@ def _choose_variances(rows: RowProblem, priors: list[Array], pointwise: Array) -
     smooth = replace(rows, columns=rows.columns[:, rest], penalty=penalty)
     plain = _Profiles.learn(smooth, priors, np.ones(len(priors)), start)
     if best.beats(plain):
-        return best.point.fit.variances
+        return best.point.fit.variances, best
     variances = np.zeros(len(rest))
     variances[rest] = plain.point.fit.variances
-    return variances
+    return variances, plain
 
 
 @dataclass
