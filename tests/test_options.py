@@ -331,12 +331,6 @@ def alike(first, second):
 )
 def test_option_matters_or_is_refused(name, option):
     interface = INTERFACES[name]
-    if (
-        name in ("AutoRegressor", "AutoClassifier")
-        and option == "sample_weight"
-        and "weights" not in optional(semifunc.auto)
-    ):
-        pytest.skip("auto() takes no weights")
     cases = [case for case in interface.cases if case.startswith(f"{option}=")]
     assert cases, f"Give {option}= of {name} a case."
     given, case = keywords(interface.given), keywords(cases[0])

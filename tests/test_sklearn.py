@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from semifunc import SemifuncError, cross_validate, sflm
-from semifunc.sklearn import SFLMClassifier, SFLMRegressor
+from semifunc.sklearn import AutoClassifier, AutoRegressor, SFLMClassifier, SFLMRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(extrapolations|data are separated)")
 
@@ -155,6 +155,16 @@ def test_sample_weight_at_any_scale(estimator, response):
     close(fitted_with(1000 * data.trials), weighted, 1e-4)
     close(fitted_with(np.full(200, 1 / 200)), plain, 1e-4)
     assert not np.allclose(weighted, plain, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("kind", "response"), [(AutoRegressor, "y"), (AutoClassifier, "event")])
+def test_sample_weight_of_the_auto_estimators(kind, response):
+    data = sample(40)
+    small, large = (
+        kind().fit(data, data[response], sample_weight=factor * data.trials).results_.predict(data)
+        for factor in (1e-3, 1000)
+    )
+    close(small, large, 1e-3)
 
 
 def test_cox_score_counts_weighted_pairs_within_strata():
