@@ -126,6 +126,19 @@ def a_code_of_its_own(rng):
 
 
 @fault("far")
+def a_code_of_its_own_in_half_the_rows(rng):
+    return spoilt(rng, [-200] * 100)
+
+
+@fault("far")
+def six_rows_in_other_units(rng):
+    found = of_waves(rng)
+    x = (matrix(found.train) + 5) * np.where(np.arange(200) < 6, 100, 1)[:, None] - 5
+    found.train = found.train.assign(x=curves(x))
+    return found
+
+
+@fault("far")
 def two_misplaced_decimal_points(rng):
     return spoilt(rng, [1734.2, 2210.9])
 
@@ -317,8 +330,8 @@ def a_rounded_factorial(rng):
 # Replicates
 
 
-def scanned(rng, found, scatter=0.03):
-    scans = found.train.loc[found.train.index.repeat(3)].reset_index(drop=True)
+def scanned(rng, found, scatter=0.03, times=3):
+    scans = found.train.loc[found.train.index.repeat(times)].reset_index(drop=True)
     found.train = scans.assign(x=curves(rng.normal(matrix(scans), scatter)))
     return found
 
@@ -336,6 +349,24 @@ def scans_of_a_rounded_response(rng):
 @fault("replicates")
 def scans_of_a_binary_response(rng):
     return scanned(rng, of_waves(rng, 100, "binomial"))
+
+
+@fault("replicates")
+def sixteen_scans_of_a_binary_response(rng):
+    return scanned(rng, of_waves(rng, 40, "binomial"), times=16)
+
+
+@fault("replicates")
+def thousands_of_duplicates(rng):
+    x = waves(rng, 3000, count=25)
+    return scanned(rng, study(rng, "f(x)", effect(x), digits=1, x=x), times=2)
+
+
+@look_alike("replicates")
+def grades_that_lie_far_apart(rng):
+    grade = rng.integers(9, size=140 + NEW_ROWS)
+    x = waves(rng, 0)[grade] + 0.1 * waves(rng, 140, count=20)
+    return without_v(study(rng, "f(x)", grade * 1.0, 1e-9, digits=3, x=x))
 
 
 @look_alike("replicates")
@@ -397,6 +428,15 @@ def correlated_errors_at_untidy_times(rng):
     found = in_time(rng, season, 0.7)
     t = found.train["t"].to_numpy() + 0.4 * (rng.random(250) < 0.02) - (rng.random(250) < 0.02)
     found.train = found.train.assign(t=t)[rng.random(250) > 0.05]
+    return found
+
+
+@fault("serial")
+def correlated_errors_beside_a_lag(rng):
+    found = in_time(rng, season, 0.7)
+    found.terms += " + lag"
+    found.train = found.train.assign(lag=found.train["y"].shift(fill_value=0))
+    found.new = found.new.assign(lag=0.0)
     return found
 
 
@@ -485,6 +525,12 @@ def rare_deaths_by_age(rng):
 
 
 @look_alike("shared")
+def opening_hours(rng):
+    hour = np.arange(1440 + NEW_ROWS) % 24.0
+    return study(rng, "s(hour)", 3.0 * ((hour >= 8) & (hour < 20)), 0.5, hour=hour)
+
+
+@look_alike("shared")
 def a_jump_at_retirement(rng):
     age = rng.integers(20, 80, 2000 + NEW_ROWS) * 1.0
     return study(rng, "s(age)", age / 20 - 3 * (age >= 65), age=age)
@@ -559,6 +605,12 @@ def references_that_are_too_high(rng):
     return with_slips(rng, for_auto(rng, lambda eta: (eta, rng.normal(eta, 0.1))), [3] * 8)
 
 
+@fault("references")
+def tenfold_slips_among_skewed_errors(rng):
+    found = for_auto(rng, lambda eta: (eta + 5, eta + 4.6 + rng.gamma(2, 0.2, len(eta))))
+    return with_slips(rng, found, [40] * 8)
+
+
 def mostly_zero(rng):
     def response(eta):
         chance = expit(eta - 1.5)
@@ -583,6 +635,15 @@ def rare_events_over_a_noisy_zero(rng):
         chance = expit(eta - 3)
         events = (rng.random(len(eta)) < chance) * rng.gamma(9, 1, len(eta))
         return 9 * chance, rng.normal(events, 0.1)
+
+    return for_auto(rng, response)
+
+
+@look_alike("references")
+def a_response_that_starts_at_a_threshold(rng):
+    def response(eta):
+        excess = np.maximum(eta - np.quantile(eta, 0.9), 0)
+        return excess, rng.normal(excess, 0.01)
 
     return for_auto(rng, response)
 

@@ -60,9 +60,10 @@ class CodeScreen:
         row, points, values = curves.taken(suspects).listed()
         values = self.blanked(values)
         is_far = ((values < self.usual[0]) | (values > self.usual[1])) & np.isfinite(values)
-        is_far &= _stands_out(row, values, is_far)
         conventional = [value for value in np.unique(values[is_far]) if is_conventional(value)]
-        is_code = np.isin(values, conventional) & is_far
+        is_code = np.isin(values, conventional)
+        is_far &= _stands_out(row, values, is_far, is_code)
+        is_code &= is_far
         for cells, outcome in (
             (is_code, "They look like codes, and were taken for missing."),
             (is_far & ~is_code, "They were used. If they are mistakes, make them NaN."),
@@ -77,12 +78,15 @@ class CodeScreen:
         return curves.without(suspects[row[is_code]], points[is_code]) if is_code.any() else curves
 
 
-def _stands_out(row: Array, values: Array, is_far: Array) -> Array:
+def _stands_out(row: Array, values: Array, is_far: Array, is_code: Array) -> Array:
     """Whether each value is far from the rest of its own curve too, or is all of that curve.
 
     A curve that is merely larger than the others does not, and a transform may well undo its size.
     """
-    rest, far = (pd.Series(np.where(own, values, np.nan)).groupby(row) for own in (~is_far, is_far))
+    rest, far = (
+        pd.Series(np.where(own, values, np.nan)).groupby(row)
+        for own in (~is_far, is_far & ~is_code)
+    )
     least, most = (rest.transform(end).to_numpy() for end in ("min", "max"))
     is_near = np.maximum(values - most, least - values) <= FAR * (most - least)
     share = (np.bincount(row, is_far) / np.maximum(np.bincount(row), 1))[row]

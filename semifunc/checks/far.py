@@ -12,9 +12,12 @@ FAR = 8.0
 """A value is far when the empty stretch before it is this many times the others' range."""
 BULK = 0.7
 """The share of the rows, about the median, that is never far."""
+MOST_CODES = 3
+"""The different codes that a variable may have at each end of its range."""
 
-_CODE = re.compile(r"9{2,}[78]?|7{3,}|8{3,}")
-_LIMITS_OF_INTEGERS = {2.0**bits - less for bits in (15, 16, 31, 32, 63, 64) for less in (0, 1)}
+_CODE = re.compile(r"9{2,}[78]?|7{3,}|8{3,}|3276[78]|65535")
+"""The last are the limits of 16 bits, which loggers store in tenths or hundredths."""
+_LIMITS_OF_INTEGERS = {2.0**bits - less for bits in (16, 31, 32, 63, 64) for less in (0, 1)}
 _FILL_VALUES = {"9.96921e+36", "3.40282e+38", "1.79769e+308"}
 """That of netCDF, and the largest floats."""
 

@@ -17,19 +17,19 @@ from semifunc.checks.base import CLEAR, Check, Proposal
 from semifunc.checks.candidate import Candidate
 from semifunc.checks.codes import CodeScreen, usual_limits
 from semifunc.checks.contest import Contest
-from semifunc.checks.far import FAR, empty_stretches, is_conventional
+from semifunc.checks.far import FAR, MOST_CODES, empty_stretches, is_conventional
 from semifunc.data.axis import format_point
 from semifunc.formula.reader import Rows
 from semifunc.state import Array
 
-MOST_SLIPS = 3
+MOST_SLIPS = 10
 """Rows with more different far values than this are a kind of curve, such as storms."""
 MOST_IN_A_SPIKE = 2
 """Different far values in one row. More are the top and the flanks of a peak."""
-MOST_CODES = 3
-"""At each end of the range, that are recognised however many rows have them."""
 ABSURD = 10_000
 """A conventional code this many ranges away needs no contest, which would be slow and inexact."""
+BORNE_OUT = 2 * CLEAR
+"""Far values that explain so much of their own rows' responses are real."""
 
 
 class FarCells(Check):
@@ -62,20 +62,17 @@ class FarCells(Check):
         )
         distance = np.abs(cells.values[0] - np.clip(cells.values[0], *bulk))
         ranges_away = distance / (bulk[1] - bulk[0]) if bulk[1] > bulk[0] else FAR
-        return Proposal(
-            partial(_without, name, cells.values, sum(bulk) / 2),
-            self.note(f"{found} They were taken for missing.", cells.rows),
-            None if is_code and ranges_away > ABSURD else partial(_evidence, cells),
-            burden=-CLEAR if is_code and ranges_away >= FAR else CLEAR,
-            doubt=self.note(
-                f"{found} The response does not show them to be wrong, so they were used.",
-                cells.rows,
-                undo="If they are mistakes, make them NaN.",
-            )
-            if ranges_away >= FAR
-            else None,
-            warns=True,
-        )
+        blank = partial(_without, name, cells.values, sum(bulk) / 2)
+        blanked = self.note(f"{found} They were taken for missing.", cells.rows)
+        undo = "If they are mistakes, make them NaN."
+        if is_code and ranges_away >= FAR:
+            used = self.note(f"{found} The response bears them out.", cells.rows, undo)
+            evidence = None if ranges_away > ABSURD else partial(_evidence_for_a_code, cells)
+            keep = Proposal(lambda current: current, used)
+            return Proposal(blank, blanked, evidence, -BORNE_OUT, otherwise=keep, warns=True)
+        outcome = "The response does not show them to be wrong, so they were used."
+        doubt = self.note(f"{found} {outcome}", cells.rows, undo) if ranges_away >= FAR else None
+        return Proposal(blank, blanked, partial(_evidence, cells), doubt=doubt, warns=True)
 
 
 def _range_of(values: Array) -> tuple[float, float]:
@@ -87,7 +84,9 @@ def _bulk(values: Array, least: float, most: float, is_blurred: bool) -> tuple[f
 
     Interpolation makes curves `is_blurred`, so that one code takes many values.
     """
-    low, high = least, most
+    some = values[:: 1 + len(values) // 16]
+    low = values[values > least].min() if _stands_alone(least, some) else least
+    high = values[values < most].max() if _stands_alone(most, some) else most
     for _ in range(MOST_CODES):
         if low < high and is_conventional(low):
             low = values[values > low].min()
@@ -100,7 +99,6 @@ def _bulk(values: Array, least: float, most: float, is_blurred: bool) -> tuple[f
     else:
         low, high = least, most
         # Most data end here: a few curves, each by itself, already span much of the whole range.
-        some = values[:: 1 + len(values) // 16]
         spans = np.sort(np.fmax.reduce(some, axis=1) - np.fmin.reduce(some, axis=1))
         if most - least <= FAR * spans[len(spans) // 4]:
             return None
@@ -111,6 +109,15 @@ def _bulk(values: Array, least: float, most: float, is_blurred: bool) -> tuple[f
         if is_blurred or len(beyond) <= MOST_SLIPS or any(map(is_conventional, beyond)):
             inner = [inner[0], min(inner[1], start)] if end > middle else [end, inner[1]]
     return (inner[0], inner[1]) if inner != [least, most] else None
+
+
+def _stands_alone(value: float, some: Array) -> bool:
+    """Whether these few curves have the value, far from all their others."""
+    is_it = some == value
+    if not is_it.any():
+        return False
+    least, most = _range_of(np.where(is_it, np.nan, some))
+    return max(least - value, value - most) > FAR * (most - least) > 0
 
 
 @dataclass
@@ -158,6 +165,11 @@ class _Cells:
         return self.labels[np.unique(self.positions, return_index=True)[1]]
 
     @property
+    def is_far(self) -> Array:
+        """For each row of the table."""
+        return np.bincount(self.positions, minlength=self.count) > 0
+
+    @property
     def peaks(self) -> pd.Series:
         """The largest size among each row's values."""
         return pd.Series(np.abs(self.values)).groupby(self.positions).max()
@@ -182,19 +194,28 @@ def _without(name: str, values: Array, centre: float, current: Candidate) -> Can
     return current.read_again(changes)
 
 
+def _explained(cells: _Cells, contest: Contest) -> float:
+    """How much better the far rows' own responses are predicted with the far values."""
+    without = np.fmin(contest.changed, contest.of_the_mean)
+    return float(np.nansum((without - contest.given)[cells.is_far]))
+
+
+def _evidence_for_a_code(cells: _Cells, current: Candidate, changed: Candidate) -> float:
+    """Only its own rows can refute a code. What it does to the others is chance."""
+    contest = Contest.between(current, changed, ordinary=~cells.is_far)
+    return -_explained(cells, contest) if isinstance(contest, Contest) else contest
+
+
 def _evidence(cells: _Cells, current: Candidate, changed: Candidate) -> float:
-    is_far = np.bincount(cells.positions, minlength=cells.count) > 0
-    contest = Contest.between(current, changed, ordinary=~is_far)
+    contest = Contest.between(current, changed, ordinary=~cells.is_far)
     if not isinstance(contest, Contest):
         return contest
-    without = np.where(np.isnan(contest.changed), contest.of_the_mean, contest.changed)
-    explained = np.nansum((without - contest.given)[is_far])
-    if explained > 2 * CLEAR:
-        return -explained
-    # A far row is always hard to predict from the others. That speaks against a code or a lone
-    # spike, but not against a peak, which new rows may have too, and against which β must be proof.
+    if (explained := _explained(cells, contest)) > BORNE_OUT:
+        return contest.gain(~cells.is_far) - explained
+    # A far row is always hard to predict from the others. That speaks against a lone spike,
+    # but not against a peak, which new rows may have too, and against which β must be proof.
     is_peak = pd.Series(cells.values).groupby(cells.positions).nunique().max() > MOST_IN_A_SPIKE
-    return contest.gain(~is_far if is_peak else slice(None))
+    return contest.gain(~cells.is_far if is_peak else slice(None))
 
 
 def _ready_for_new_curves(

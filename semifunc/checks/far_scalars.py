@@ -15,7 +15,7 @@ import numpy as np
 from semifunc.checks.base import CLEAR, Check, Proposal, Stage
 from semifunc.checks.candidate import Candidate
 from semifunc.checks.contest import Contest
-from semifunc.checks.far import empty_stretches, is_conventional
+from semifunc.checks.far import MOST_CODES, empty_stretches, is_conventional
 from semifunc.data.axis import format_point
 from semifunc.errors import SemifuncError
 from semifunc.fitting.estimate import Estimate
@@ -50,7 +50,8 @@ class FarScalars(Check):
         )
         stretches = far if is_code else apart
         bulk = _bulk(values, stretches)
-        example = format_point(values[_is_beyond(bulk, values)][0], variable.axis)
+        outliers = values[_is_beyond(bulk, values)]
+        example = format_point(outliers[0], variable.axis)
         found = f"{variable.name} is far from its other values, as at {example}, in {{rows}}."
         rows = current.labels(partial(_rows_beyond, key, bulk))
         outcome = (
@@ -63,7 +64,7 @@ class FarScalars(Check):
             self.note(f"{found} {outcome}", rows),
             None if is_code else partial(_evidence, key, bulk, len(far) > 0),
             burden=LIKELIER,
-            doubt=doubt if len(far) else None,
+            doubt=doubt if len(far) and len(np.unique(outliers)) <= MOST_CODES else None,
         )
 
 

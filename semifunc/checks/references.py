@@ -16,7 +16,7 @@ import numpy as np
 
 from semifunc.checks.base import CLEAR, Check, Proposal, Stage
 from semifunc.checks.candidate import Candidate, LeftOut, Trust
-from semifunc.checks.far import empty_stretches
+from semifunc.checks.far import BULK
 from semifunc.data.far import robust_spread
 from semifunc.state import Array
 
@@ -29,8 +29,12 @@ HARMLESS_BIAS = 0.04
 """In standard deviations of the response."""
 ISOLATED = 3.0
 """Among skewed errors, a wrong one lies this many times the others' range beyond them."""
+FORETOLD = 0.5
+"""In standard errors. To discount mistakes improves the left-out errors. If it worsens them, the
+large responses can be foretold from one another, and are real."""
 FEW = 0.02
-"""The share of the rows that can be so isolated. More are the events of a mostly-zero response."""
+"""The share of the rows that can be wrong where the others hold nothing to predict. More are the
+events of a mostly-zero response."""
 
 
 class WrongReferences(Check):
@@ -46,12 +50,15 @@ class WrongReferences(Check):
             return
         # Wrong rows spoil their neighbours' predictions too. A weighted fit tells them apart.
         errors = _Errors.of(current.left_out_with(plain.weights))
+        if not errors.is_predicted(~errors.is_wild):  # gross ones take a second round
+            errors = _Errors.of(current.left_out_with(errors.weights))
+        is_foretold = plain.advantage_over(errors) > FORETOLD
         every = self._proposal(current, errors.weights, errors.is_wild)
         isolated = errors.is_wild & errors.is_isolated()
         few = self._proposal(current, np.where(isolated, errors.weights, 1.0), isolated)
         yield replace(
             every,
-            evidence=lambda *_: -errors.skewness(),
+            evidence=lambda *_: -np.inf if is_foretold else -errors.skewness(),
             burden=-1.5 * CLEAR,  # to keep wrong references costs more than a slight bias
             otherwise=few if isolated.any() else None,
         )
@@ -101,12 +108,22 @@ class _Errors:
         ratio = errors.var() / np.mean(np.abs(errors)) ** 2
         return float(len(errors) * np.log(ratio * np.pi / (2 * np.e)))
 
+    def advantage_over(self, other: _Errors) -> float:
+        """By how many standard errors these errors vary less than the other fit's."""
+        own, others = ((each.values - each.values.mean()) ** 2 for each in (self, other))
+        return float(np.sqrt(len(own)) * np.mean(others - own) / (np.std(others - own) + 1e-300))
+
+    def is_predicted(self, rows: Array) -> bool:
+        return bool(self.values[rows].var() < 0.9 * self.response[rows].var())
+
     def is_isolated(self) -> Array:
-        """For the very few rows whose errors lie far beyond all the others'."""
+        """For the rows whose errors lie far beyond all the others'."""
         sizes = np.abs(self.values)
-        for start in empty_stretches(sizes, sizes, ISOLATED)[:, 0]:
+        tail = np.sort(sizes)[int(BULK * len(sizes)) :]
+        for start in tail[:-1][np.diff(tail) > ISOLATED * tail[:-1]]:
             beyond = sizes > start
-            if beyond.sum() <= max(FEW * len(sizes), 1) and np.ptp(self.response[~beyond]) > 0:
+            are_few = beyond.sum() <= max(FEW * len(sizes), 1)
+            if self.is_predicted(~beyond) or (are_few and np.ptp(self.response[~beyond]) > 0):
                 return beyond
         return np.zeros(len(sizes), bool)
 
@@ -119,7 +136,7 @@ class _Errors:
 
         sound = ~self.is_wild
         response, errors = self.response[sound], self.values[sound]
-        if errors.var() > 0.9 * response.var() and abs(self.values.mean()) > response.std() / 2:
+        if not self.is_predicted(sound) and abs(self.values.mean()) > response.std() / 2:
             return np.inf  # nothing else can be predicted, so the wild rows are the response
         # Skewed errors grow with the mean, and the small ones would hide the shape of the others.
         errors = errors[np.argsort(response - errors)]

@@ -23,8 +23,10 @@ from semifunc.linalg import cosines, eigen, squared_distances
 from semifunc.state import Array
 from semifunc.transforms.cells import interpolate_rows
 
-MOST_SCANS = 12
-NEIGHBOURS = 30
+MOST_SCANS = 40
+NEIGHBOURS = 90
+FEW_SCANS = 12
+"""More rows than this with one response may be a level of a design, so their curves must decide."""
 MOST_CLASSES = 12
 """A numeric response with no more values than this is as coarse as a class."""
 TIGHT = 1.5
@@ -46,7 +48,7 @@ class Replicates(Check):
     def proposals(self, current: Candidate) -> Iterator[Proposal]:
         model, training = current.model, current.model.training
         is_open = model.groups is None or isinstance(model.groups, ListedGroups)
-        if not (is_open and training.treatments and training.size >= MOST_SCANS):
+        if not (is_open and training.treatments and training.size >= FEW_SCANS):
             return
         response = training.block[RESPONSE]
         values = 1 + int(np.count_nonzero(np.diff(np.sort(response))))
@@ -131,7 +133,7 @@ def _ties_are_samples(response: Array, features: Array) -> bool:
     """Whether rows with one value of a fine response are far more alike than those of the next."""
     order = np.argsort(response, kind="stable")
     tied = np.diff(response[order]) == 0
-    if min(tied.sum(), np.sum(~tied)) < 8 or tied.mean() > 1 - 1 / MOST_SCANS:
+    if min(tied.sum(), np.sum(~tied)) < 8 or tied.mean() > 1 - 1 / FEW_SCANS:
         return False
     steps = np.diff(features[order], axis=0) ** 2
     distances = [steps[:, window].sum(axis=(1, 2)) for window in _WINDOWS]
@@ -169,7 +171,9 @@ def _evidence(
         chance = (same[:, len(scans) :].sum(axis=1, keepdims=True) + 1) / (count - len(scans) + 2)
         evidence -= scans * np.log(chance)
     else:
-        evidence *= gaps > np.log(TIGHT)
+        # A cluster that holds all of its class is the class, and no sample.
+        others = np.sum(response[probes, None] == response, axis=1, keepdims=True) - 1
+        evidence *= (gaps > np.log(TIGHT)) & (scans < others)
     evidence *= np.logical_and.accumulate(same[:, : len(scans)], axis=1)
     return nearest, evidence.argmax(axis=1) + 1, evidence.max(axis=1)
 
@@ -185,7 +189,7 @@ def _is_worth_a_search(
     response: Array, curves: dict[str, Array], count: int, is_fine: bool
 ) -> bool:
     """From the sample. The thinner that is, the more of it is needed to meet two scans of one."""
-    wanted = int(max(RUN, RUN * count / len(response) / 2))
+    wanted = RUN * int(np.ceil(count / len(response) / 2))
     if is_fine:
         middle = _middle(response, wanted)
         runs = (
@@ -213,16 +217,22 @@ def _middle(values: Array, count: int) -> Array:
 
 
 def _nearest_are_tied(features: Array, is_tied: Array) -> bool:
-    """In runs of rows with similar responses: whether the nearest curve has the very same one."""
-    size = is_tied.shape[1]
-    expected = (np.count_nonzero(is_tied) - len(is_tied) * size) / (size - 1)
+    """In runs of rows with similar responses: whether the closest curves have the very same one."""
+    runs, size = is_tied.shape[:2]
+    chance = (np.count_nonzero(is_tied) / (runs * size) - 1) / (size - 1)
+    closest = min(runs * size, RUN // 4)
+    # Both rows of a pair are counted, which doubles the binomial variance.
+    bar = closest * chance + 3 * np.sqrt(2 * closest * chance * (1 - chance)) + 2
     for window in _WINDOWS[1:3]:
-        points = features[:, :, window].reshape(len(features), size, -1)
+        points = features[:, :, window].reshape(runs, size, -1)
         nearness = points @ points.transpose(0, 2, 1)
-        nearness -= np.einsum("kii->ki", nearness)[:, None] / 2
+        halves = np.einsum("kii->ki", nearness) / 2
+        nearness -= halves[:, None]
         np.einsum("kii->ki", nearness)[:] = -np.inf
-        found = np.count_nonzero(np.take_along_axis(is_tied, nearness.argmax(2)[:, :, None], 2))
-        if found > expected + 4 * np.sqrt(expected) + 3:
+        nearest = nearness.argmax(2)[:, :, None]
+        distances = halves - np.take_along_axis(nearness, nearest, 2)[:, :, 0]
+        agrees = np.take_along_axis(is_tied, nearest, 2).ravel()
+        if np.count_nonzero(agrees[np.argsort(distances, axis=None)[:closest]]) > bar:
             return True
     return False
 
@@ -232,7 +242,7 @@ def _link(response: Array, features: Array, is_fine: bool) -> Array:
     from scipy.sparse import coo_array, csgraph
 
     _, codes, sizes = np.unique(response, return_inverse=True, return_counts=True)
-    if is_fine and _ties_are_samples(response, features) and sizes.max() <= MOST_SCANS:
+    if is_fine and _ties_are_samples(response, features) and sizes.max() <= FEW_SCANS:
         return codes
     found = []
     for window in _WINDOWS:

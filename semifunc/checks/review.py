@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from semifunc.fitting.steps.metrics import learn_metrics
 from semifunc.fitting.steps.tuning import stand_in
 from semifunc.notes import Note
 
-Checks = bool | str | Iterable[str]
+Checks = bool | str | Collection[str]
 """The option `checks=`: all, none, or those of some kinds."""
 
 CHECKS: list[Check] = []
@@ -31,7 +31,7 @@ def choose_checks(option: Any, groups: Any, stages: Iterable[Stage] = OF_ONE_FIT
     chosen = [check for check in CHECKS if check.stage in stages]
     if isinstance(option, bool | np.bool_):
         chosen = chosen if option else []
-    elif isinstance(option, Iterable):
+    elif isinstance(option, Collection):
         kinds = [option] if isinstance(option, str) else list(option)
         for kind in kinds:
             check_choice("checks", kind, [check.kind for check in CHECKS])

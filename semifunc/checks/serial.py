@@ -80,8 +80,7 @@ def _looks_serial(estimate: Estimate, inputs: list[str], bar: float) -> bool:
         if series.without_peaks().likeness(detrend=True) < SUSPICIOUS:
             return False
         redness = series.redness_beside_cycles()
-        if redness is not None and redness < BESIDE_CYCLES:
-            return False
+        return redness is None or redness >= BESIDE_CYCLES
     # A lagged response already forecasts the error. ar1() would take that over, and lose it.
     return Series.of(estimate, inputs, [], with_predictors=True).foresight() < LAGGED
 

@@ -21,6 +21,7 @@ from semifunc.formula.binder import Training
 from semifunc.formula.groups import ListedGroups
 from semifunc.formula.reader import Rows, observed_key
 from semifunc.formula.survey import curve_hashes, row_hashes
+from semifunc.formula.time_index import MOSTLY
 from semifunc.state import Array
 
 LEAST_GROUPS = 20
@@ -29,6 +30,8 @@ BURDEN = 2 * CLEAR
 """Several inputs are tried in every fit."""
 MOST_PER_GROUP = 3.0
 """In standard deviations. A jump that a smooth rounds off must not pass for shared errors."""
+BATCHES = 2.0
+"""Over four times the median of a chi-square with one degree of freedom."""
 
 
 class SharedErrors(Check):
@@ -71,14 +74,30 @@ def _ties(training: Training, key: str) -> Array | None:
             return None
         some = curves[:, :: 1 + curves.shape[1] // 12]
         values = np.sum(np.fmax(some, -np.pi * 1e6) * np.sqrt(2 + np.arange(some.shape[1])), axis=1)
-    elif training.reader.scalars[key].is_label:
-        return None
     else:
-        values = training.block[key]
-    if len(values) - _distinct(values) < LEAST_GROUPS:
-        return None
+        values, variable = training.block[key], training.reader.scalars[key]
+        if variable.is_label or len(values) - _distinct(values) < LEAST_GROUPS:
+            return None
+        if variable.axis != "date" and _is_a_scale(values):
+            return None
     codes = np.searchsorted(np.sort(values), values)
     return codes if np.count_nonzero(np.bincount(codes) > 1) >= LEAST_GROUPS else None
+
+
+def _is_a_scale(values: Array) -> bool:
+    """Whether the values are the steps of a scale, as hours of the day and ages are.
+
+    New rows will have those very values, so whatever sets one apart belongs to the function. The
+    rows of a scale come one by one, and neighbouring counts differ no more than Poisson's do.
+    Rounded weather comes in a batch for each day.
+    """
+    levels, counts = np.unique(values, return_counts=True)
+    if len(levels) < LEAST_GROUPS:
+        return True
+    steps = np.diff(levels)
+    is_even = np.abs(steps / np.median(steps) - 1) < 0.1
+    dispersion = np.diff(counts) ** 2 / (counts[1:] + counts[:-1])
+    return bool(is_even.mean() >= MOSTLY and np.median(dispersion) < BATCHES)
 
 
 def _distinct(values: Array) -> int:

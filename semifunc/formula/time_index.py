@@ -51,7 +51,7 @@ def _has_even_steps(times: Array, rows: int) -> bool:
     for step in {steps[len(steps) // 2], *steps[:3]}:
         if span <= MOST_EMPTY_STEPS * rows * step:
             multiples = steps / step
-            is_even = np.abs(multiples - np.maximum(multiples.round(), 1)) < 0.15
+            is_even = np.abs(multiples - np.maximum(multiples.round(), 1)) < 0.3
             if np.count_nonzero(is_even) >= MOSTLY * len(steps):
                 return True
     return False
