@@ -135,3 +135,12 @@ def test_intervals_of_overdispersed_counts_follow_their_variance(linear, quadrat
     upper = semifunc.load(tmp_path / "model").get_prediction(data).conf_int(obs=True)[:, 1]
     exact = stats.nbinom.ppf(0.975, mean * success / (1 - success), success)
     assert np.abs(upper / exact - 1)[mean > 10].max() < 0.08
+
+
+def test_errors_of_a_weighted_t_fit_match_its_scatter():
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(60):
+        z, w = rng.normal(size=(200, 4)), np.exp(rng.uniform(-2, 2, 200))
+        data = pd.DataFrame(z, columns=list("abcd")).assign(y=rng.standard_t(4, 200) / w**0.5)
+        ratios += list(sflm("y ~ a + b + c + d", data, family="t", weights=w).tvalues)
+    assert np.std(ratios) == pytest.approx(1, abs=0.12)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,12 +16,16 @@ LEAST_DF = 2.05
 """Above 2 the variance is finite."""
 
 
-@stored("t family")
+@stored("t family", "")
+@dataclass(eq=False, kw_only=True)
 class StudentT(Family):
     name = "t"
     title = "Student's t"
     tolerance = 1e-5
     shape_bounds = {"sigma": (-300.0, 300.0), "df": (np.log(LEAST_DF), 6.0)}
+    smooths_robustly = False
+
+    has_unequal_weights: bool = False
 
     @property
     def _shape(self) -> tuple[float, float]:
@@ -29,7 +33,13 @@ class StudentT(Family):
 
     def prepared(self, response: Response) -> Self:
         median = float(np.median(self.observed(response.sample)[0]))
-        return replace(super().prepared(response), average=median)
+        are_unequal = response.weights is not None and bool(np.ptp(response.weights))
+        return replace(super().prepared(response), average=median, has_unequal_weights=are_unequal)
+
+    def robustness(self, pearson: float, df: float) -> float:
+        """A weight multiplies a row's log likelihood, which is then no t's of another scale. The
+        estimate is sound, but its errors have to come from the residuals."""
+        return float(self.has_unequal_weights)
 
     def starting_shape(self, response: Array) -> Array:
         return np.array([np.log(robust_spread(response) / 2), 1.5])
