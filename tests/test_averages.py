@@ -1,5 +1,7 @@
 """Weights and novelty in an average, and a nonlinear term beside an adaptive one."""
 
+import re
+
 import numpy as np
 import pytest
 from samples import close, matrix, quietly, rmse, sample, with_curves
@@ -67,3 +69,28 @@ def test_an_idle_nonlinear_term_leaves_a_few_exact_bands_to_the_adaptive_one(see
         for more in ("", " + s(x)")
     )
     assert rmse(beside, y[50:]) < 1.5 * rmse(alone, y[50:])
+
+
+def two_instruments(count, every, noise, seed):
+    data = sample(count, seed).assign(instrument="first")
+    data.loc[::every, "instrument"] = "second"
+    spread = np.where(data.instrument == "second", noise, 0.1)
+    return data.assign(y=np.random.default_rng(seed).normal(matrix(data)[:, :10].mean(1), spread))
+
+
+def test_a_small_level_gets_its_own_error_and_intervals(tmp_path):
+    auto("y ~ x + instrument", two_instruments(300, 10, 0.5, 0)).save(tmp_path / "model")
+    model, new = semifunc.load(tmp_path / "model"), two_instruments(800, 2, 0.5, 1)
+    low, high = model.get_prediction(new).conf_int(obs=True).T
+    assert (new.y.between(low, high).groupby(new.instrument).mean() > 0.87).all()
+    (note,) = [note for note in model.notes if note.kind == "levels"]
+    first, second = map(float, re.findall(r"([\d.]+) for", note))
+    assert first == pytest.approx(0.1, rel=0.5) and second == pytest.approx(0.5, rel=0.35)
+    new.loc[0, "instrument"] = None
+    assert np.isnan(model.get_prediction(new).conf_int(obs=True)).any(axis=1).sum() == 1
+
+
+def test_levels_with_equal_errors_are_not_told_apart():
+    for seed in range(5):
+        model = average(["y ~ f(x) + instrument"], two_instruments(150, 10, 0.1, seed))
+        assert not model.notes

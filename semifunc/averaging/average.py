@@ -10,6 +10,13 @@ import numpy as np
 import pandas as pd
 
 from semifunc import progress
+from semifunc.averaging.levels import (
+    LevelSizes,
+    factor_codes,
+    level_sizes,
+    note_on_levels,
+    telling_factor,
+)
 from semifunc.averaging.member import Member
 from semifunc.averaging.results import AverageResults, Blend
 from semifunc.averaging.weights import (
@@ -98,6 +105,9 @@ class Blender:
         self.chosen = {text: members[text] for text in members if self.weights[text]}
         self.shares = np.array([self.weights[text] for text in self.chosen])
         self.means = np.stack([each.left_out[used] for each in self.chosen.values()], axis=-1)
+        self.leader = list(self.chosen.values())[self.shares.argmax()]
+        self.design_effect = first.results.nobs / first.independent_rows
+        self.factors = factor_codes(self.leader.rows, used)
 
     def drop_idle_members(self) -> None:
         self.members = self.chosen
@@ -107,14 +117,19 @@ class Blender:
             self.sharpness = best_sharpness(self.means @ self.shares, self.response.astype(int))
 
     def results(self, formula: str, notes: Iterable[Note] = ()) -> AverageResults:
-        chosen, mean = list(self.chosen.values()), self.means @ self.shares
-        leader = chosen[self.shares.argmax()]
+        chosen, leader, mean = list(self.chosen.values()), self.leader, self.means @ self.shares
         noise = np.mean((mean - self.observed)[self.sound] ** 2) + 1e-300
-        spread, by_row = None, np.full(len(self.used), np.nan)
+        spread, levels, by_row = None, None, np.full(len(self.used), np.nan)
         if self.family.is_discrete:
             expected, by_row[self.used] = self._of_discrete(mean)
         else:
-            spread, expected, by_row[self.used] = self._of_numbers(mean, noise)
+            spread, levels, by_row[self.used] = self._sizes_of_errors(mean, noise)
+            errors = self.inflation * (self.response - mean)
+            expected = measure(self.family, self.response, self.response - errors, None)
+            expected = expected[["rmse", "r2", "rpd"]]
+            if levels is not None:
+                factor, codes = leader.rows.reader.scalars[levels.key], self.factors[levels.key]
+                notes = [*notes, note_on_levels(factor, codes, errors)]
         notes = [*notes, *leader.results.notes, *(note for each in chosen for note in each.notes)]
         found = Blend(
             formula,
@@ -129,6 +144,7 @@ class Blender:
             self.sharpness,
             self.weights_column,
             float(self.usual_weight),
+            levels=levels,
         )
         residuals = pd.Series(by_row[~np.isnan(leader.response)], leader.results._rows.index)
         return AverageResults(found, [each.results for each in self.members.values()], residuals)
@@ -142,17 +158,19 @@ class Blender:
             residuals = (self.response - mean) / np.sqrt(mean * (1 - mean) + 0.02)
         return measure(self.family, self.response, mean, None), residuals
 
-    def _of_numbers(self, mean: Array, noise: float) -> tuple[ErrorSpread, pd.Series, Array]:
+    def _sizes_of_errors(
+        self, mean: Array, noise: float
+    ) -> tuple[ErrorSpread, LevelSizes | None, Array]:
+        """The model of their size, and each row's standardised residual."""
         variances = np.column_stack([each.left_out_variance() for each in self.chosen.values()])
-        signs = signs_of(self.shares, self.means, variances[self.used], noise)
-        errors = self.response - mean
-        at_usual_weight = errors * np.sqrt(self.precision)
-        spread = ErrorSpread.of(signs[self.sound], at_usual_weight[self.sound], self.inflation)
-        expected = measure(
-            self.family, self.response, self.response - self.inflation * errors, None
-        )
-        return (
-            spread,
-            expected[["rmse", "r2", "rpd"]],
-            robust_ratios(at_usual_weight / spread.size(signs)),
-        )
+        signs, sound = signs_of(self.shares, self.means, variances[self.used], noise), self.sound
+        errors = (self.response - mean) * np.sqrt(self.precision)
+        factors = {key: codes[sound] for key, codes in self.factors.items()}
+        key, levels = telling_factor(factors, errors[sound], self.design_effect), None
+        sizes = 1.0 if key is None else level_sizes(factors[key], errors[sound])[factors[key]]
+        spread = ErrorSpread.of(signs[sound], errors[sound] / sizes)
+        ratios = errors / spread.size(signs)
+        if key is not None:  # the signs may account for some of the difference
+            levels = LevelSizes(key, level_sizes(factors[key], ratios[sound]))
+            ratios = ratios / levels.sizes[self.factors[key]]
+        return spread.with_ratios(self.inflation * ratios[sound]), levels, robust_ratios(ratios)

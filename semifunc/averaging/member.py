@@ -11,6 +11,7 @@ import pandas as pd
 from semifunc.checks import Candidate, Check, cautions
 from semifunc.errors import SemifuncError
 from semifunc.fitted import SFLMResults
+from semifunc.formula.reader import Rows
 from semifunc.model import sflm
 from semifunc.notes import Note
 from semifunc.results.prediction import unmodelled_variance
@@ -43,6 +44,10 @@ class Member:
             )
         reviewed = Candidate.of(results._rows.estimate)
         return cls(results, reviewed, cautions(reviewed, checks))
+
+    @property
+    def rows(self) -> Rows:
+        return self.reviewed.model.training.table.over_rows(lambda rows: rows)
 
     @property
     def left_out(self) -> Array:

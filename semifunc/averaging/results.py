@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from semifunc.averaging.importance import importance
+from semifunc.averaging.levels import LevelSizes
 from semifunc.averaging.weights import ErrorSpread, sharpened, signs_of
 from semifunc.data.frames import as_frame, get_column, has_column
 from semifunc.errors import SemifuncError, checks_keywords, held_warnings, warn_once_each
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 @stored(
     "blend",
     "formula formulas weights errors metrics spread noise notes importance sharpness weights_column"
-    " usual_weight usual_novelty",
+    " usual_weight usual_novelty levels",
 )
 @dataclass(eq=False)
 class Blend:
@@ -53,6 +54,8 @@ class Blend:
     """Their mean, at which `spread` gives the errors' size."""
     usual_novelty: dict[str, float] = field(default_factory=dict)
     """By curve: the 95% point of the training curves' largest novelty, once asked for."""
+    levels: LevelSizes | None = None
+    """How the errors' size differs between the levels of a factor, beyond what `spread` gives."""
 
 
 def _curves_of(member: SFLMResults) -> list[Any]:
@@ -167,7 +170,9 @@ class AverageResults(Predictive):
         given = observation_weights(blend.usual_weight if weights is None else weights, frame)
         # The members' own limits for observations are not used, so they need no weights.
         parts = self._of_members("get_prediction", frame, **{"weights": 1} if blend.spread else {})
-        return AveragePrediction(self, parts, pd.Series(given / blend.usual_weight, frame.index))
+        sizes = blend.levels.of_new(self._fit.design.reader, frame) if blend.levels else 1.0
+        precision = pd.Series(given / blend.usual_weight / sizes**2, frame.index)
+        return AveragePrediction(self, parts, precision)
 
     def novelty(self, new: Any = None) -> pd.DataFrame:
         """How far each curve lies from the training curves, in the view in which it is furthest.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class ErrorSpread:
     """Quantiles of the errors over that size, at `LEVELS`."""
 
     @classmethod
-    def of(cls, signs: Array, errors: Array, inflation: float) -> ErrorSpread:
+    def of(cls, signs: Array, errors: Array) -> ErrorSpread:
         """Least absolute errors in the likelihood, so that a few large ones do not decide."""
         centre, unit = signs.mean(axis=0), signs.std(axis=0) + 1e-12
         low, high = np.quantile(signs, [0.02, 0.98], axis=0)
@@ -84,9 +84,12 @@ class ErrorSpread:
                 1.5 * columns.T @ columns + PRIOR_ROWS * np.eye(3), pull
             )
             spread.slopes[1:] = np.maximum(spread.slopes[1:], [0.25 * unit[1], 0.0])
-        levels = np.minimum(LEVELS * (1 + 1 / len(errors)), 1)
-        spread.ratios = inflation * np.quantile(sizes / spread.size(signs), levels)
         return spread
+
+    def with_ratios(self, ratios: Array) -> ErrorSpread:
+        """With the quantiles of these errors, which were divided by their size."""
+        levels = np.minimum(LEVELS * (1 + 1 / len(ratios)), 1)
+        return replace(self, ratios=np.quantile(np.abs(ratios), levels))
 
     def _columns(self, signs: Array) -> Array:
         return (np.clip(signs, self.low, self.high) - self.centre) / self.unit
