@@ -424,6 +424,14 @@ def errors_of_correlation_four_tenths(rng):
 
 
 @fault("serial")
+def errors_of_the_second_order(rng):
+    found = in_time(rng, season)
+    errors = lfilter([1], [1, -1.2, 0.4], rng.normal(0, 0.25, 250))
+    found.train = found.train.assign(y=found.train["mean"] + errors)
+    return found
+
+
+@fault("serial")
 def correlated_errors_at_untidy_times(rng):
     found = in_time(rng, season, 0.7)
     t = found.train["t"].to_numpy() + 0.4 * (rng.random(250) < 0.02) - (rng.random(250) < 0.02)
@@ -457,8 +465,14 @@ def a_chromatogram(rng):
 
 
 @look_alike("serial")
+def peaks_all_along(rng):
+    centres, heights = rng.uniform(5, 245, 14), rng.uniform(1, 4, 14)
+    return in_time(rng, lambda t: np.exp(-0.5 * ((t[:, None] - centres) / 3) ** 2) @ heights)
+
+
+@look_alike("serial")
 def a_quick_cycle(rng):
-    period, size = rng.uniform(7, 30), rng.uniform(0.5, 3)
+    period, size = rng.uniform(5, 30), rng.uniform(0.5, 3)
     return in_time(rng, lambda t: size * np.sin(2 * np.pi * t / period))
 
 

@@ -18,7 +18,7 @@ from semifunc import SFLM, SemifuncError, SemifuncWarning, auto, curves, sflm
 from semifunc.checks.far import is_conventional
 from semifunc.sklearn import AutoRegressor, SFLMRegressor
 
-UNSURE = {"a chirp", "twelve exact readings", "a mildly skewed response", "a rare analyte"}
+UNSURE = {"twelve exact readings", "a mildly skewed response", "a rare analyte"}
 """Look-alikes on which a check often fires. The manual gives the cost."""
 
 

@@ -2,8 +2,8 @@
 
 A smooth of time follows such errors closely, and leaves residuals that look independent. So the
 check looks at the smooth and the residuals together. Correlated errors make neighbours alike at all
-times and over a whole band of frequencies. A peak does so only at a few times, and a cycle only at
-one frequency: those belong to the smooth.
+times and at all frequencies. A peak does so only at a few times, and a cycle or any other smooth
+function only at low frequencies: those belong to the smooth.
 """
 
 from __future__ import annotations
@@ -27,8 +27,8 @@ from semifunc.terms.serial import SerialTerm
 
 SUSPICIOUS = 2.0
 """In standard errors."""
-BESIDE_CYCLES = 2.5
-"""A higher bar, since what is left of a strong cycle leaks into the frequencies about it."""
+RED = 2.5
+"""A higher bar, since this evidence alone then overrules a smooth that fits well."""
 LAGGED = 0.6
 """A predictor whose news correlate this much with an earlier residual carries that response."""
 
@@ -79,8 +79,8 @@ def _looks_serial(estimate: Estimate, inputs: list[str], bar: float) -> bool:
     if followed:
         if series.without_peaks().likeness(detrend=True) < SUSPICIOUS:
             return False
-        redness = series.redness_beside_cycles()
-        return redness is None or redness >= BESIDE_CYCLES
+        spectrum = series.spectrum()
+        return spectrum.redness() > RED or spectrum.evidence_of_smoothness() < CLEAR
     # A lagged response already forecasts the error. ar1() would take that over, and lose it.
     return Series.of(estimate, inputs, [], with_predictors=True).foresight() < LAGGED
 

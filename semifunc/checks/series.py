@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from semifunc.checks.spectrum import Spectrum
 from semifunc.families.base import Family
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.passes import LinearPredictor
@@ -23,10 +24,6 @@ WINDOW = 25
 """Of the moving average that takes the place of a trend."""
 RESTLESS = 3.0
 """The mean square of the changes in a window, over that of the quiet windows."""
-LINE = 10.0
-"""A frequency's power, over the median of those near it. Noise exceeds it once in a thousand."""
-TREND = 4
-"""Fewer waves than this, over the whole series, are its trend and no cycle."""
 
 
 @dataclass
@@ -100,29 +97,11 @@ class Series:
         is_quiet = np.convolve(is_restless, np.ones(LAGS + 1)) == 0
         return Series(*(column[is_quiet] for column in vars(self).values()))
 
-    def redness_beside_cycles(self) -> float | None:
-        """By how many standard errors one series' power falls with frequency, its cycles aside.
-
-        That is the rank correlation of its periodogram with the cosine of the frequency. None if
-        there is no cycle.
-        """
-        from scipy import ndimage, signal
-
-        # A cycle keeps its phase across a few missing times, but nothing does across many.
+    def spectrum(self) -> Spectrum:
+        """That of one series. Cycles keep their phase across a few missing times, but not many."""
         steps = np.diff(self.times)
         places = np.append(0, np.cumsum(np.clip(np.round(steps / np.median(steps)), 1, WINDOW)))
-        even = signal.detrend(np.interp(np.arange(places[-1] + 1), places, self.errors))
-        power = np.abs(np.fft.rfft(even * signal.windows.tukey(len(even)))) ** 2
-        is_line = power > LINE * ndimage.median_filter(power, WINDOW, mode="reflect")
-        if not is_line[TREND:].any():
-            return None
-        is_line[0] = True
-        kept = np.flatnonzero(~ndimage.binary_dilation(is_line, iterations=2))
-        if len(kept) < LEAST_TIMES / 4:
-            return 0.0
-        ranks, cosines = power[kept].argsort().argsort(), np.cos(2 * np.pi * kept / len(even))
-        # The taper makes neighbouring frequencies alike, which leaves three in four independent.
-        return float(np.corrcoef(ranks, cosines)[0, 1] * np.sqrt(0.75 * len(kept)))
+        return Spectrum.of(np.interp(np.arange(places[-1] + 1), places, self.errors))
 
     def foresight(self) -> float:
         """How closely some part of the predictor follows an earlier residual, from 0 to 1.
