@@ -80,7 +80,9 @@ def _looks_serial(estimate: Estimate, inputs: list[str], bar: float) -> bool:
         if series.without_peaks().likeness(detrend=True) < SUSPICIOUS:
             return False
         spectrum = series.spectrum()
-        return spectrum.redness() > RED or spectrum.evidence_of_smoothness() < CLEAR
+        is_smooth = spectrum.redness() < RED and spectrum.evidence_of_smoothness() > CLEAR
+        # Then the term should have followed it, and left nothing in the residuals.
+        return not is_smooth or Series.of(estimate, inputs, []).likeness(detrend=False) > RED
     # A lagged response already forecasts the error. ar1() would take that over, and lose it.
     return Series.of(estimate, inputs, [], with_predictors=True).foresight() < LAGGED
 
