@@ -12,6 +12,8 @@ from scipy.sparse import issparse
 
 from semifunc.averaging.auto import auto
 from semifunc.checks import Checks
+from semifunc.data.arrays import coordinate, is_labelled
+from semifunc.data.constructors import curves
 from semifunc.data.frames import as_frame, content_kind
 from semifunc.errors import SemifuncError, import_extra
 from semifunc.families import Family
@@ -81,6 +83,8 @@ class _FormulaEstimator(BaseEstimator):
 
     def _frame(self, X: Any, fitting: bool) -> pd.DataFrame:
         """A table keeps its names. Columns that have none take those of the fit, or x0, x1, ...."""
+        if is_labelled(X) and X.ndim == 2 and coordinate(X, X.dims[1]) is not None:
+            X = pd.DataFrame({"x": curves(X)})  # on the grid that it carries
         unnamed = isinstance(X, pd.DataFrame) and X.columns.equals(pd.RangeIndex(X.shape[1]))
         if (hasattr(X, "columns") or isinstance(X, Mapping)) and not (unnamed or issparse(X)):
             frame = as_frame(X)

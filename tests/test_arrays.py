@@ -6,6 +6,7 @@ import pytest
 from samples import GRID, close, matrix, sample
 
 from semifunc import SemifuncError, curves, sflm
+from semifunc.sklearn import SFLMRegressor
 
 DATA = sample(50)
 X, WAVES = matrix(DATA), 400 + 300 * GRID**2
@@ -63,3 +64,12 @@ def test_labelled_arrays_bring_their_grid():
 def test_lists_of_one_value():
     y, z = (DATA[[name]].to_numpy().tolist() for name in "yz")
     same_fit(sflm(FORMULA, {"y": y, "z": z, "x": curves(X, WAVES)}, weights=DATA.weight))
+
+
+def test_an_estimator_takes_a_labelled_arrays_grid():
+    xr = pytest.importorskip("xarray")
+    rng, grid = np.random.default_rng(0), np.geomspace(1, 50, 12)
+    values = xr.DataArray(rng.normal(size=(60, 12)), {"nm": grid}, ("sample", "nm"))
+    y = rng.normal(values.to_numpy().sum(axis=1))
+    expected = sflm("y ~ f(x)", {"x": values, "y": y}).fittedvalues
+    close(SFLMRegressor().fit(values, y).predict(values), expected)

@@ -47,6 +47,9 @@ def test_file_opens_whole_and_saves_again(path, tmp_path):
         if (path.parent.name, path.stem) == ("version2", "serial"):
             # These are training times, at which that release left a row's serial error out.
             found |= answers(as_in_training(results), new_rows())
+        if (path.parent.name, path.stem) == ("version2", "cbind"):
+            # That release did not read the trials of new rows.
+            found["intervals"] = results.get_prediction(new_rows()[2:], weights=1).summary_frame()
         for name, value in found.items():
             assert_allclose(np.ravel(value), np.ravel(stored[name]), 1e-5, 1e-9, err_msg=name)
     assert all(label in opened.summary().as_text() for label in opened.edf.index)

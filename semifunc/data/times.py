@@ -14,7 +14,7 @@ from semifunc.data.numbers import show
 from semifunc.errors import SemifuncError
 
 EPOCH = np.datetime64("1970-01-01")
-_COMPACT = ("%Y%m%d", "%Y%m", "%y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y.%m")
+_COMPACT = ("%Y%m%d", "%Y%m", "%y%m%d", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y.%m", "%Y%j")
 _OFFSET = re.compile(r"(?<=:\d\d)([\d.]*) ?(Z|UTC|[-+]\d\d(?::?\d\d)?)$")
 _TIME = r"(?:[ T]\d\d?:\d\d[\d:.]* ?(?:[ap]m|Z|UTC|[-+][\d:]+)?)?"
 # Each pattern's groups are a common prefix and the point.

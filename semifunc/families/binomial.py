@@ -16,6 +16,9 @@ from semifunc.families.measures import class_measures
 from semifunc.formula.reader import RESPONSE, SECOND_RESPONSE, WEIGHTS, Block
 from semifunc.state import Array, stored
 
+WIDER = 1.2
+"""With a variance this many times the binomial's, a beta distribution describes a share better."""
+
 
 @stored("binomial family", "has_trials")
 @dataclass(eq=False, kw_only=True)
@@ -129,4 +132,7 @@ class Binomial(CountingFamily):
         if not self.has_trials:
             return beta_quantile(level, mean, variance)
         trials = np.maximum(np.round(weights), 1)
-        return stats.binom.ppf(level, trials, mean) / trials
+        # Overdispersion, a new level and the error of the mean all add to the binomial's variance.
+        is_wider = (trials > 1) & (variance * trials > WIDER * self.variance_function(mean))
+        wider = np.round(trials * beta_quantile(level, mean, variance))
+        return np.where(is_wider, wider, stats.binom.ppf(level, trials, mean)) / trials

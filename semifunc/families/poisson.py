@@ -29,7 +29,7 @@ def count_quantile(level: float, mean: Array, variance: Array) -> Array:
     return stats.nbinom.ppf(level, mean * success / (1 - success), success)
 
 
-@stored("poisson family", "seen_variance")
+@stored("poisson family", "seen_variance is_whole")
 @dataclass(eq=False, kw_only=True)
 class Poisson(CountingFamily):
     name = "poisson"
@@ -125,4 +125,6 @@ class Poisson(CountingFamily):
         return float(logs @ weights)
 
     def quantile(self, level: float, mean: Array, variance: Array, weights: Array) -> Array:
-        return count_quantile(level, mean, variance)
+        # A rate goes in steps of one over its exposure, and other fractions in finer ones.
+        step = 1.0 if self.is_whole else np.minimum(1 / weights, variance / mean)
+        return step * count_quantile(level, mean / step, variance / step**2)

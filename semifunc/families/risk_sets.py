@@ -167,6 +167,11 @@ class RiskSets:
         lacking = (usual - self.means(columns)[self._last]) * (self.events * self.weights)[:, None]
         return columns - usual, lacking
 
+    def martingale_residuals(self, factors: Array) -> Array:
+        """Each row's events less those expected, with its weight and a factor for each time."""
+        observed = self.events * factors[self._last]
+        return self.weights * (observed - self.risks * self.exposure(factors))
+
     def score_residuals(self, columns: Array, factors: Array) -> Array:
         """Each row's part of the score of the columns, times a factor for each time (Lin and Wei
         1989)."""

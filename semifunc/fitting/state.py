@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+
 from semifunc.families.base import Family
 from semifunc.fitting.passes import AllRows
 from semifunc.formula.binder import Training
 from semifunc.formula.groups import Groups
-from semifunc.formula.reader import WEIGHTS
+from semifunc.formula.reader import RESPONSE, WEIGHTS
 from semifunc.formula.time_index import time_indices
 from semifunc.notes import Note
 from semifunc.solver.criteria import Criterion
@@ -21,6 +23,8 @@ from semifunc.terms.options import Settings
 
 WHOLE_MODEL = ""
 """In place of a term's label."""
+MOSTLY_WITHIN = 0.8
+"""The share of a level's pairs of rows that must be in one group. Some subjects change sites."""
 
 
 @dataclass
@@ -94,10 +98,33 @@ class ModelState:
 
     def design_effect(self, label: str = WHOLE_MODEL) -> float:
         """Until it is measured, the worst case: that a group says no more than one row."""
-        if label in self.design_effects or self.groups is None:
+        if label in self.design_effects or self.groups is None or label in self.within_groups:
             return self.design_effects.get(label, self.unequal_weights)
-        sizes = self.groups.sizes
+        return self.worst_design_effect
+
+    @property
+    def worst_design_effect(self) -> float:
+        sizes = np.ones(1) if self.groups is None else self.groups.sizes
         return float(sizes @ sizes / sizes.sum()) * self.unequal_weights
+
+    @cached_property
+    def within_groups(self) -> set[str]:
+        """The labels of the `re()` terms whose levels lie within the groups.
+
+        Such a term is itself the model of what those rows share, so the sharing is its evidence.
+        """
+        if self.groups is None:
+            return set()
+        block, found = self.training.block, set()
+        groups = self.groups.of_sample(self.training.sample, block)
+        for spec in self.terms:
+            if spec.kind.takes == "group":
+                levels = block[spec.inputs[0]]
+                pairs = _pairs(levels)
+                are_copies = _pairs(levels + 1j * block[RESPONSE]) == pairs
+                if _pairs(levels + 1j * groups) > MOSTLY_WITHIN * pairs and not are_copies:
+                    found.add(spec.label)
+        return found
 
     def rows_spent(self, edf: float, by_term: Iterable[tuple[str, float]] = ()) -> float:
         """What a fit takes of the rows: a group's shared error is fitted once for all of them.
@@ -123,6 +150,12 @@ class ModelState:
     @cached_property
     def time_indices(self) -> list[list[str]]:
         return time_indices(self.training, ignored=self.last_design.offsets)
+
+
+def _pairs(values: Array) -> int:
+    """How many pairs of rows have equal values."""
+    sizes = np.unique(values, return_counts=True)[1]
+    return int(sizes @ (sizes - 1)) // 2
 
 
 def _scaled_by_weights(spec: TermSpec) -> TermSpec:

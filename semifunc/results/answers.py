@@ -76,11 +76,8 @@ class Answers(ByRow):
     def _hazard_trends(self) -> tuple[pd.DataFrame, Array, Array]:
         parts = self.predict_terms()
         parts = parts.loc[:, ~np.array([str(name).startswith("offset(") for name in parts])]
-        rows, clusters = self._rows, None
-        if self._fit.uncertainty.sandwich is not None:  # its errors are robust, and so is this test
-            has_groups = rows.estimate.model.groups is not None and rows.groups is not None
-            clusters = rows.groups if has_groups else np.arange(len(parts))
-        return survival.hazard_trends(rows.risk_sets, rows.predictor, parts, clusters)
+        rows = self._rows
+        return survival.hazard_trends(rows.risk_sets, rows.predictor, parts, rows.clusters)
 
     def _need_cox(self) -> None:
         if self.family.risk_sets is None:

@@ -42,7 +42,7 @@ class EffectEstimate:
 @stored(
     "model",
     "formula method algorithm family design coefficients estimates unidentified notes rows dropped"
-    " edf_total scale scale_is_known converged uncertainty=pending_uncertainty",
+    " edf_total scale scale_is_known converged uncertainty=pending_uncertainty design_effect",
 )
 @dataclass(eq=False)
 class FittedModel:
@@ -64,6 +64,8 @@ class FittedModel:
     converged: bool
     pending_uncertainty: Uncertainty | Callable[[], Uncertainty]
     """It, or the way to it: a fit that only predicts never pays for it."""
+    design_effect: float = 1.0
+    """At worst: how many rows say as much as one independent row would."""
 
     @classmethod
     def of(
@@ -107,6 +109,7 @@ class FittedModel:
             bool(given is not None and given == (family.scale or 1.0)),
             estimate.converged,
             Uncertainty,  # type: ignore[arg-type]
+            model.worst_design_effect,
         )
         robustness = max(model.robustness, distrust)
         # A copy, since a cycle of references would keep the data until the next collection.

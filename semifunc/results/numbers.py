@@ -24,6 +24,9 @@ from semifunc.state import Array
 from semifunc.terms.base import TermInfo
 from semifunc.terms.specs import parse_formula
 
+MOST_DESIGN_EFFECT = 1.2
+"""Beyond this, an F test that takes the rows for independent rejects over 7% of nulls."""
+
 
 class _Parameters(NamedTuple):
     values: Array
@@ -133,6 +136,11 @@ class Numbers:
             raise SemifuncError(
                 f"The {self.family.title} family has no sum of squares by which to compare fits. "
                 "In place of anova_lm, use larger.nested_test(smaller)."
+            )
+        if self._fit.design_effect > MOST_DESIGN_EFFECT:
+            raise SemifuncError(
+                "With groups or sampling weights, sums of squares do not compare fits. In place of "
+                "anova_lm, use larger.nested_test(smaller). The sum itself is results.deviance."
             )
         return self._source.ssr
 

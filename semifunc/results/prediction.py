@@ -14,7 +14,7 @@ from semifunc.data.frames import align_to_rows, as_frame, get_column, has_column
 from semifunc.data.numbers import to_floats
 from semifunc.errors import SemifuncError, checks_keywords, warn
 from semifunc.fitting.passes import treated_blocks
-from semifunc.formula.reader import COUNT, Block, Rows
+from semifunc.formula.reader import COUNT, RESPONSE, SECOND_RESPONSE, Block, Reader, Rows
 from semifunc.pieces import Banded
 from semifunc.results.model import FittedModel
 from semifunc.results.uncertainty import filling_variance
@@ -215,6 +215,12 @@ def observation_weights(weights: Any, frame: pd.DataFrame) -> Array:
 def weights_in(fit: FittedModel, frame: pd.DataFrame) -> Array | None:
     """New rows' weights, from the column that the fit's came from. None if they are unknown."""
     name = fit.design.reader.weights_column
+    if (
+        name is None
+        and fit.family.weights_are_trials
+        and SECOND_RESPONSE in fit.design.reader.scalars
+    ):
+        return _trials_in(fit.design.reader, frame)
     if name is None or fit.family.weights_count_rows:  # a new observation is one row
         return np.ones(len(frame))
     if not name or not has_column(frame, name):
@@ -223,6 +229,16 @@ def weights_in(fit: FittedModel, frame: pd.DataFrame) -> Array | None:
     if (numbers < 0).any():
         raise SemifuncError(f"The weights of new observations, {name!r}, must not be negative.")
     return np.where(numbers > 0, numbers, np.nan)  # the fit would have dropped such a row
+
+
+def _trials_in(reader: Reader, frame: pd.DataFrame) -> Array:
+    """After `cbind()`: the new rows' successes and failures together, or one trial without them."""
+    counts = Reader({key: reader.scalars[key] for key in (RESPONSE, SECOND_RESPONSE)}, {})
+    names = [name for variable in counts.scalars.values() for name in variable.expression.columns]
+    if not all(has_column(frame, name) for name in names):
+        return np.ones(len(frame))
+    rows = counts.evaluate(counts.screen(frame))
+    return np.fmax(rows.spread(1.0 * rows.values[RESPONSE] + rows.values[SECOND_RESPONSE]), 1.0)
 
 
 @checks_keywords

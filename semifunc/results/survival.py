@@ -18,6 +18,8 @@ from semifunc.results.model import FittedModel
 from semifunc.results.prediction import over_new, row_factors, unmodelled_variance
 from semifunc.state import Array, stored
 
+ROBUST_TIMES = 16
+
 
 @stored("baseline hazard", "strata times hazard variance pulls ends")
 @dataclass(eq=False)
@@ -35,15 +37,42 @@ class Baseline:
     """For each stratum, the last time at which anyone was followed. Early files lack them."""
 
     @classmethod
-    def of(cls, sets: RiskSets, factors: Array) -> Baseline:
+    def of(cls, sets: RiskSets, factors: Array, clusters: Array | None) -> Baseline:
+        """With `clusters`, a code for each row, the variance is the one seen between those."""
         steps = [sets.jumps, sets.jump_variances(), sets.jump_slopes(factors)]
         sums = pd.DataFrame(np.column_stack(steps)).groupby(sets.strata).cumsum().to_numpy()
         hazard, variance = sums[:, 0] * np.exp(-sets.shift), sums[:, 1] * np.exp(-2 * sets.shift)
+        if clusters is not None:
+            variance *= _design_effects(sets, clusters, sums[:, 1])
         pulls = (sums[:, 2:] / sums[:, :1]).astype(np.float32)
         times, strata = sets.response[:, 0], sets.response[:, 2].astype(int)
         ends = np.zeros(strata.max() + 1)
         np.maximum.at(ends, strata, times)
         return cls(sets.strata, sets.times, hazard, variance, pulls, ends)
+
+
+def _design_effects(sets: RiskSets, clusters: Array, variances: Array) -> Array:
+    """At each time: the cumulative hazard's variance between clusters, over the model's own.
+
+    A row's part in the hazard is its martingale residual, over the total at risk. The ratio changes
+    slowly, so it is found at a few times of each stratum, and joined by lines.
+    """
+    strata = sets.response[:, 2].astype(int)
+    cells, cell_of_row = np.unique(strata + 1j * clusters, return_inverse=True)
+    names, firsts, counts = np.unique(
+        sets.strata.astype(int), return_index=True, return_counts=True
+    )
+    clusters_in = np.bincount(cells.real.astype(int))[names]
+    positions, ratios = np.arange(len(sets.times)), np.full(len(sets.times), np.nan)
+    for share in np.linspace(0, 1, ROBUST_TIMES):
+        lasts = firsts + np.round(share * (counts - 1)).astype(int)
+        steps = sets.jumps / sets.deaths * (positions <= lasts.repeat(counts))
+        by_cell = np.bincount(cell_of_row, sets.martingale_residuals(steps))
+        seen = np.bincount(cells.real.astype(int), by_cell**2)[names]
+        ratios[lasts] = seen * clusters_in / np.maximum(clusters_in - 1, 1) / variances[lasts]
+    known = ~np.isnan(ratios)
+    # A stratum that is one cluster shows no variance at all.
+    return np.maximum(np.interp(positions, positions[known], ratios[known]), 1.0)
 
 
 def _rows(fit: FittedModel, block: Block) -> Array:

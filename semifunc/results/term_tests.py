@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from scipy import special
 
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.reweighting import estimate_without
+from semifunc.formula.reader import SAMPLING, Rows
 from semifunc.linalg import cholesky, gram_root, invert_lower, row_squares
 from semifunc.results.model import FittedModel
 from semifunc.results.uncertainty import INFINITE_DF, Sandwich
@@ -186,6 +189,8 @@ def _score_test(estimate: Estimate, effect: Effect, sandwich: Sandwich | None) -
     """For a term with nothing free: a score test of zero variance, with Satterthwaite's rank."""
     own, explained, scores = _beside_others(estimate, effect.columns)
     reach = None
+    if effect.term.takes == "group" and SAMPLING in estimate.model.training.block:
+        scores = scores / np.sqrt(_overcounting(estimate, effect))
     if own.ndim == 2:
         information = own - explained @ explained.T
         if sandwich is not None:
@@ -203,6 +208,23 @@ def _score_test(estimate: Estimate, effect: Effect, sandwich: Sandwich | None) -
     if sandwich is not None and reach is not None:
         df = max(sandwich.df(reach.T * unit**0.5, rank), rank)
     return np.array([scores @ scores * unit]), rank, df
+
+
+def _overcounting(estimate: Estimate, effect: Effect) -> Array:
+    """For each level: the variance of its score, over what sampling weights make it seem to be.
+
+    The information holds the sum of the weights, and the variance that of their squares.
+    """
+    sums = partial(_sums_by_level, effect.term.inputs[0], effect.term.size)
+    weights, squares = np.sum(estimate.model.training.table.over_rows(sums), axis=0)
+    return np.divide(squares, weights, out=np.ones(len(weights)), where=weights > 0)
+
+
+def _sums_by_level(key: str, levels: int, rows: Rows) -> list[Array]:
+    if not len(rows):
+        return []
+    codes, weights = rows.encoded(key), rows.values[SAMPLING]
+    return [np.array([np.bincount(codes, weights**power, levels) for power in (1, 2)])]
 
 
 def _noise_of_scores(

@@ -121,6 +121,14 @@ class TrainingRows:
         effects = (effect for effect in self.fit.design.effects if effect.term.takes == "group")
         return next((self.inputs(effect.term.inputs)[:, 0] for effect in effects), None)
 
+    @property
+    def clusters(self) -> Array | None:
+        """Each row's unit in the sandwich. None if the errors are the model's own."""
+        if self.fit.uncertainty.sandwich is None:
+            return None
+        has_groups = self.estimate.model.groups is not None and self.groups is not None
+        return self.groups if has_groups else np.arange(len(self.index))
+
     @cached_property
     def times(self) -> tuple[str, Array] | None:
         """The name of the model's time index, and each row's series and time."""
@@ -186,7 +194,7 @@ class TrainingRows:
     def baseline(self) -> Baseline | None:
         if self.fit.family.risk_sets is None:
             return None
-        return Baseline.of(self.risk_sets, self.compute(row_factors))
+        return Baseline.of(self.risk_sets, self.compute(row_factors), self.clusters)
 
     @cached_property
     def concurvity(self) -> Array:

@@ -120,7 +120,8 @@ def find_uncertainty(estimate: Estimate, fit: Any, robustness: float) -> Uncerta
         values, vectors = np.linalg.eigh(sandwich.covariance)
         root = root @ (vectors * np.sqrt(np.maximum(values, 0)))
         df = min(df, max(sandwich.groups - 1, 1) / robustness**2)
-        if model.groups and not fit.scale_is_known and estimate.error_block is None:
+        has_own_variance = estimate.error_block is not None or model.within_groups
+        if model.groups and not (fit.scale_is_known or has_own_variance):
             noise += model.groups.share * (squares - noise)
     covariance = _with_allowance(estimate, root, scale)
     if estimate.family.is_least_squares and model.training.survey.filled.total():

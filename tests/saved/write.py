@@ -116,8 +116,14 @@ MODELS |= {  # from version 2
     "found_copies": ("reference ~ f(copied)", {}),
     "found_sparse": ("y ~ f(visits)", {}),
 }
+MODELS |= {  # from version 3
+    "nested": ("y ~ f(-np.exp(x)) + re(few / arm)", {"groups": ["few", "arm"]}),
+    "rates": ("I(counts / trials) ~ z", {"family": "poisson", "weights": "trials"}),
+    "weighted_serial": ("y ~ z + ar1(step)", {"weights": "w"}),
+}
 MANY = {
     "average": lambda data: semifunc.average(["y ~ f(x) + u", "y ~ f(x) + s(z, rank=9)"], data),
+    "by_level": lambda data: semifunc.average(["I(y * (1 + 4 * (arm == 'a'))) ~ z + arm"], data),
     "several": lambda data: semifunc.sflm("y + amount ~ f(x)", data),
     "auto": lambda data: semifunc.auto("slipped ~ nm", data[:50]),
     "auto_binary": lambda data: semifunc.auto("outcome ~ nm", data[:50]),

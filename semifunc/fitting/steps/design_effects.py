@@ -39,6 +39,7 @@ def design_effects_of_groups(estimate: Estimate) -> ModelState:
     def attempt(ratios: dict[str, float], margin: float) -> bool:
         """A positive `margin` tolerates a worse left-out loss; a negative one demands a gain."""
         nonlocal estimate, scores
+        ratios = ratios | dict.fromkeys(model.within_groups, 1.0)
         factors = {k: max(ratio, least[k]) * model.unequal_weights for k, ratio in ratios.items()}
         if max(abs(np.log(v / estimate.model.design_effect(k))) for k, v in factors.items()) < 0.1:
             return False
