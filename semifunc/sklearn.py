@@ -17,11 +17,11 @@ from semifunc.data.constructors import curves
 from semifunc.data.frames import as_frame, content_kind
 from semifunc.errors import SemifuncError, import_extra
 from semifunc.families import Family
+from semifunc.families.measures import concordance
 from semifunc.formula.expression import caller_scope
 from semifunc.formula.levels import Levels
 from semifunc.formula.reader import RESPONSE, checked_weights
 from semifunc.model import sflm
-from semifunc.results.concordance import weighted_concordance
 from semifunc.results.held_out import known_rows, responses
 from semifunc.state import Array
 
@@ -198,7 +198,7 @@ class SFLMRegressor(RegressorMixin, _FormulaEstimator):
         known = known_rows(np.column_stack([response, weights]), means)
         if family.risk_sets is None:
             return float(r2_score(response[known], means[known], sample_weight=weights[known]))
-        return weighted_concordance(response[known], means[known], weights[known])
+        return concordance(response[known], means[known], weights[known])
 
     def predict(self, X: Any) -> Array:
         """The predicted means; NaN for a row that lacks an input."""

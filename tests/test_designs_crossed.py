@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from samples import close
+from samples import close, quietly
 from scipy import stats
 from scipy.special import expit
 from statsmodels.stats.anova import anova_lm
@@ -101,3 +101,12 @@ def test_a_year_and_its_day_are_refused_in_a_cycle():
     data = {"day": days.strftime("%Y%j").astype(int), "y": np.sin(days.day_of_year / 58)}
     with pytest.raises(SemifuncError, match="format='%Y%j'"):
         sflm("y ~ s(day, period=365.25)", pd.DataFrame(data))
+
+
+def test_selection_keeps_a_term_that_decides_the_class():
+    rng = np.random.default_rng(0)
+    z, u = rng.random((2, 200))
+    data = {"z": z, "u": u, "y": rng.logistic(size=200) < 40 * np.sin(6 * z)}
+    with quietly():
+        edf = sflm("y ~ s(z) + s(u)", data, family="binomial", select=True).edf
+    assert edf["s(z)"] > 0.5 and edf["s(u)"] < 0.01

@@ -17,7 +17,7 @@ import numpy as np
 from semifunc.checks.base import CLEAR, Check, Proposal, Stage
 from semifunc.checks.candidate import Candidate, LeftOut, Trust
 from semifunc.checks.far import BULK
-from semifunc.data.far import robust_spread
+from semifunc.data.spread import robust_spread
 from semifunc.state import Array
 
 TAIL_DF = 2

@@ -132,5 +132,4 @@ class Cox(Family):
         return float(self.deviances(response, np.zeros(len(response)) + null.offset) @ null.weights)
 
     def measures(self, response: Array, mean: Array) -> dict[str, float]:
-        times, events, strata, _ = response.T
-        return {"concordance": concordance(times, events > 0, mean, strata)}
+        return {"concordance": concordance(response, mean, response[:, 3])}

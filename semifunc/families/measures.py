@@ -40,20 +40,29 @@ def _area(positive: Array, scores: Array) -> float:
     return (ranks[positive].mean() - (count + 1) / 2) / max(len(scores) - count, 1)
 
 
-def concordance(times: Array, events: Array, risks: Array, strata: Array) -> float:
-    """Harrell's: of the pairs in a stratum whose order is known, the share ranked rightly."""
-    pairs = score = 0.0
-    for stratum in pd.Series(strata).groupby(strata).indices.values():
+def concordance(response: Array, risks: Array, weights: Array) -> float:
+    """Harrell's: of the pairs in a stratum whose order is known, the share ranked rightly.
+
+    A pair counts for the product of its weights. `response` has time, event and stratum.
+    """
+    pairs = right = 0.0
+    for rows in pd.Series(weights).groupby(response[:, 2]).indices.values():
+        times, died, own_weights = response[rows, 0], response[rows, 1] > 0, weights[rows]
         # An event is compared with later times, and with those censored at its own.
-        steps = np.unique(times[stratum] + 1j * ~events[stratum], return_inverse=True)[1]
-        own, died = np.unique(risks[stratum], return_inverse=True)[1], events[stratum]
-        # Two steps first differ in one bit, which is set in the later one.
+        steps = 2 * np.unique(times, return_inverse=True)[1] + ~died
+        ranks = np.unique(risks[rows], return_inverse=True)[1]
+        # Two steps first differ in one bit, which is set in the later one. So each pair is met
+        # once: at that bit, among the rows that share all the higher bits.
         for bit in range(int(steps.max()).bit_length()):
-            keys = (steps >> (bit + 1)) * len(own)
-            is_later = (steps >> bit) & 1 == 1
-            later, asked = np.sort((keys + own)[is_later]), died & ~is_later
-            first, below, level, last = (
-                np.searchsorted(later, (keys + part)[asked]) for part in (0, own, own + 1, len(own))
+            blocks, is_later = (steps >> (bit + 1)) * len(rows), (steps >> bit) & 1 == 1
+            order = np.argsort((blocks + ranks)[is_later])
+            later = (blocks + ranks)[is_later][order]
+            totals = np.append(0, np.cumsum(own_weights[is_later][order]))
+            asked = died & ~is_later
+            start, below, up_to, end = (
+                totals[np.searchsorted(later, (blocks + rank)[asked])]
+                for rank in (0, ranks, ranks + 1, len(rows))
             )
-            pairs, score = pairs + np.sum(last - first), score + np.sum((below + level) / 2 - first)
-    return score / pairs if pairs else np.nan
+            pairs += own_weights[asked] @ (end - start)
+            right += own_weights[asked] @ ((below + up_to) / 2 - start)  # a tie counts half
+    return right / pairs if pairs else np.nan

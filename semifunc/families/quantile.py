@@ -16,7 +16,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from semifunc.data.far import robust_spread
+from semifunc.data.spread import robust_spread
 from semifunc.errors import SemifuncError
 from semifunc.families.base import Expansion, Family, Response
 from semifunc.state import Array, stored

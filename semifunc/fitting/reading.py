@@ -72,7 +72,7 @@ class Reading:
         for strata in (call for call in self._formula.calls if call.name == "strata"):
             if family.is_rowwise or len(strata.arguments) != 1 or STRATA in binder.reader.scalars:
                 raise strata.code.error(
-                    "A model of Surv(time, event) takes one strata(), of one column."
+                    "A model of Surv(time, event) takes one strata(), with one or more columns."
                 )
             binder.scalar(strata.arguments[0], "label", STRATA)
         if groups is not None:

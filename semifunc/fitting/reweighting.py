@@ -47,6 +47,8 @@ MANY_COLUMNS = 200
 """With more columns, a search saves time by starting where that of a similar model ended."""
 DRIFT_ROWS = 4_000
 """The drift costs each row's leverage, and matters less as the rows grow. It fades out by here."""
+LARGE_EFFECT = 2.0
+"""A standard deviation of log odds or rates, beyond which a likelihood is far from quadratic."""
 
 
 class _Separated(Exception):
@@ -63,6 +65,17 @@ def estimate_model(model: ModelState, start: Estimate | None = None) -> Estimate
         return _reweight(model, None if model.separated else start)
     except _Separated:
         return _reweight(replace(model, separated=True), None)
+
+
+def has_lost_weight(estimate: Estimate, effect: Effect) -> bool:
+    """Whether an effect is so large that its errors grow faster than it (Hauck and Donner 1977).
+
+    The rows that it decides then weigh nothing, so the last expansion does not show its worth.
+    """
+    if not estimate.family.can_separate:
+        return False
+    values = effect.value(estimate.model.training.block, estimate.coefficients)
+    return bool(values.std() > LARGE_EFFECT)
 
 
 def estimate_without(estimate: Estimate, effect: Effect) -> Estimate:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from semifunc.data.far import robust_spread
+from semifunc.data.spread import robust_spread
 from semifunc.formula.reader import Block
 from semifunc.results.model import FittedModel
 from semifunc.results.training import TrainingRows

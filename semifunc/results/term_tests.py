@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from semifunc.fitting.estimate import Estimate
-from semifunc.fitting.reweighting import estimate_without
+from semifunc.fitting.reweighting import estimate_without, has_lost_weight
 from semifunc.formula.reader import SAMPLING, Rows
 from semifunc.linalg import cholesky, gram_root, invert_lower, row_squares
 from semifunc.results.model import FittedModel
@@ -20,8 +20,6 @@ from semifunc.terms.design import Effect
 LINEARITY_DF = 4
 EFFECTIVE_CANDIDATES = 3
 """The best of many similar kernels, or dimensions, is tested as the best of this many tries."""
-LARGE_EFFECT = 2.0
-"""A standard deviation of log odds or rates, beyond which a likelihood is far from quadratic."""
 CLEAR = 1e-3
 """A likelihood ratio is liberal in a few rows, so it stands in only with a p-value below this."""
 CERTAIN = 1e-6
@@ -43,7 +41,9 @@ def term_tests(fit: FittedModel, estimate: Estimate) -> Array:
         values, rank, own_df = test(expanded, effect, None if term.is_random else sandwich)
         statistics = values / max(fit.scale, 1e-300) / rank if rank else np.zeros(1)
         pvalue = _tail(fit, expanded.edf, rank or 1.0, np.minimum(df, own_df), statistics).mean()
-        if pvalue > CERTAIN and _has_lost_weight(estimate, effect):
+        # Groups are left to the sandwich, since their likelihood ratio has no known distribution.
+        is_plain = estimate.model.groups is None and not term.is_random
+        if pvalue > CERTAIN and is_plain and has_lost_weight(estimate, effect):
             rise, own_rank = _likelihood_ratio_test(estimate, effect)
             ratio = rise / fit.scale / own_rank
             if (found := _tail(fit, estimate.edf, own_rank, df, ratio).mean()) < min(pvalue, CLEAR):
@@ -109,17 +109,6 @@ def _wald_test(estimate: Estimate, effect: Effect, sandwich: Sandwich | None) ->
     rank = covariance.trace() * unit
     df = sandwich.df(axes.T * shares * unit**0.5, rank)
     return np.array([np.sum((scores * shares) ** 2) * unit]), rank, max(df, rank)
-
-
-def _has_lost_weight(estimate: Estimate, effect: Effect) -> bool:
-    """Whether an effect is so large that its errors grow faster than it (Hauck and Donner 1977).
-
-    Groups are left to the sandwich, since their likelihood ratio has no known distribution.
-    """
-    model = estimate.model
-    if not model.family.can_separate or effect.term.is_random or model.groups is not None:
-        return False
-    return bool(effect.value(model.training.block, estimate.coefficients).std() > LARGE_EFFECT)
 
 
 def _likelihood_ratio_test(estimate: Estimate, effect: Effect) -> tuple[Array, float]:

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from semifunc.fitting.estimate import Estimate, at_design_effect
+from semifunc.fitting.reweighting import has_lost_weight
 from semifunc.fitting.state import ModelState
 from semifunc.solver.criteria import REML
 from semifunc.solver.optimise import Objective, optimise
@@ -44,7 +45,7 @@ def drop_idle_terms(estimate: Estimate) -> ModelState | None:
 
     smooth = (e for e in estimate.design.effects if e.term.size and not e.term.is_random)
     for effect in sorted((e for e in smooth if "lam" not in model.spec_of(e).options), key=gain):
-        if gain(effect) < LEAST_GAIN:
+        if gain(effect) < LEAST_GAIN and not has_lost_weight(estimate, effect):
             vanished.add(effect.label)
             position = np.where(parameters_of(effect), highest, position)
     return replace(model, vanished=frozenset(vanished)) if vanished else None
