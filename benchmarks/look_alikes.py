@@ -202,6 +202,15 @@ def a_rare_raman_contaminant(rng):
     return raman(rng, matters=0)
 
 
+@fault("far")
+def spikes_in_new_curves_too(rng):
+    amounts = rng.uniform(0.5, 1, (200 + NEW_ROWS, 2))
+    x = amounts @ peak([30, 80], 5) + rng.normal(0, 0.01, (len(amounts), 120))
+    spikes = (rng.random(len(x)) < 0.05) * rng.uniform(20, 60, len(x))
+    x[np.arange(len(x)), rng.integers(25, 35, len(x))] += spikes
+    return study(rng, "f(x)", 3 * amounts[:, 0], 0.1, x=x)
+
+
 @look_alike("far")
 def storms(rng):
     x = rain(rng, 200, 1.0)

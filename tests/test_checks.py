@@ -323,3 +323,11 @@ def test_short_gappy_curves_give_a_stable_beta():
         results = sflm("y ~ f(x)", {"y": y[:200], "x": seen})
         errors.append(rmse(results.predict({"x": values[200:]}), y[200:]))
     assert max(errors) < 0.7
+
+
+def test_slips_that_differ_in_training_are_missing_in_new_curves_too(tmp_path):
+    study = draw(FAULTS, "far", "spikes in new curves too")
+    fit(study).save(tmp_path / "model")
+    with pytest.warns(SemifuncWarning, match="training showed such values to be wrong"):
+        predictions = semifunc.load(tmp_path / "model").predict(study.new)
+    assert rmse(predictions, study.new["mean"]) < 0.05

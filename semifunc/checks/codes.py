@@ -31,13 +31,13 @@ class CodeScreen:
     free: list[float] = field(default_factory=lambda: [-np.inf, np.inf])
     """None of `codes` lies between these limits."""
 
-    def with_codes(self, values: Array, centre: float) -> CodeScreen:
-        """With these values too. `centre` is an ordinary one."""
-        values = np.unique(values)
-        spans = values[:, None] + np.outer(np.abs(values), [-ROUNDING, ROUNDING])
+    def with_codes(self, spans: Array, centre: float) -> CodeScreen:
+        """With these rows of (low, high) too. `centre` is an ordinary value."""
         codes = np.vstack([self.codes, spans])
-        low = spans[values < centre, 1].max(initial=self.free[0])
-        high = spans[values > centre, 0].min(initial=self.free[1])
+        is_held = (codes[:, None, 0] > codes[:, 0]) & (codes[:, None, 1] < codes[:, 1])
+        codes = codes[~is_held.any(axis=1)]
+        low = spans[spans[:, 1] < centre, 1].max(initial=self.free[0])
+        high = spans[spans[:, 0] > centre, 0].min(initial=self.free[1])
         return replace(self, codes=codes[np.argsort(codes[:, 0])], free=[float(low), float(high)])
 
     @property
@@ -45,8 +45,12 @@ class CodeScreen:
         low, high = self.usual or (-1e300, 1e300)
         return max(low, self.free[0]), min(high, self.free[1])
 
+    @property
+    def makes_gaps(self) -> bool:
+        return len(self.codes) > 0
+
     def blanked(self, values: Array) -> Array:
-        if not len(self.codes):
+        if not self.makes_gaps:
             return values
         is_code = (values < self.free[0]) | (values > self.free[1])
         beyond = values[is_code]
@@ -58,13 +62,17 @@ class CodeScreen:
         if self.usual is None:
             return curves
         row, points, values = curves.taken(suspects).listed()
-        values = self.blanked(values)
+        is_slip = np.zeros(len(values), bool)
+        for low, high in self.codes[np.isinf(self.codes).any(axis=1)]:
+            is_slip |= (low <= values) & (values <= high)
+        given, values = values, self.blanked(values)
         is_far = ((values < self.usual[0]) | (values > self.usual[1])) & np.isfinite(values)
         conventional = [value for value in np.unique(values[is_far]) if is_conventional(value)]
         is_code = np.isin(values, conventional)
         is_far &= _stands_out(row, values, is_far, is_code)
         is_code &= is_far
         for cells, outcome in (
+            (is_slip, "They were taken for missing, as training showed such values to be wrong."),
             (is_code, "They look like codes, and were taken for missing."),
             (is_far & ~is_code, "They were used. If they are mistakes, make them NaN."),
         ):
@@ -72,7 +80,7 @@ class CodeScreen:
                 first = cells.argmax()
                 warn(
                     f"The curve {name} has values far from all training values, such as "
-                    f"{values[first]:.8g} at {format_point(points[first], curves.axis)}, in "
+                    f"{given[first]:.8g} at {format_point(points[first], curves.axis)}, in "
                     f"{show_rows(index[suspects[np.unique(row[cells])]])}. {outcome}"
                 )
         return curves.without(suspects[row[is_code]], points[is_code]) if is_code.any() else curves
@@ -91,6 +99,12 @@ def _stands_out(row: Array, values: Array, is_far: Array, is_code: Array) -> Arr
     is_near = np.maximum(values - most, least - values) <= FAR * (most - least)
     share = (np.bincount(row, is_far) / np.maximum(np.bincount(row), 1))[row]
     return ~is_near & ((share < 0.1) | (far.transform("nunique").to_numpy() <= 2))
+
+
+def spans_of(values: Array) -> Array:
+    """Rows of (low, high) that hold each of these codes, however it was rounded."""
+    values = np.unique(values)
+    return values[:, None] + np.outer(np.abs(values), [-ROUNDING, ROUNDING])
 
 
 def usual_limits(least: float, most: float) -> list[float]:

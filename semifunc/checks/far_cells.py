@@ -15,14 +15,14 @@ import pandas as pd
 
 from semifunc.checks.base import CLEAR, Check, Proposal
 from semifunc.checks.candidate import Candidate
-from semifunc.checks.codes import CodeScreen, usual_limits
+from semifunc.checks.codes import CodeScreen, spans_of, usual_limits
 from semifunc.checks.contest import Contest
 from semifunc.checks.far import FAR, MOST_CODES, empty_stretches, is_conventional
 from semifunc.data.axis import format_point
 from semifunc.formula.reader import Rows
 from semifunc.state import Array
 
-MOST_SLIPS = 10
+MOST_SLIPS = 100
 """Rows with more different far values than this are a kind of curve, such as storms."""
 MOST_IN_A_SPIKE = 2
 """Different far values in one row. More are the top and the flanks of a peak."""
@@ -62,7 +62,7 @@ class FarCells(Check):
         )
         distance = np.abs(cells.values[0] - np.clip(cells.values[0], *bulk))
         ranges_away = distance / (bulk[1] - bulk[0]) if bulk[1] > bulk[0] else FAR
-        blank = partial(_without, name, cells.values, sum(bulk) / 2)
+        blank = partial(_without, name, cells.spans(bulk), sum(bulk) / 2)
         blanked = self.note(f"{found} They were taken for missing.", cells.rows)
         undo = "If they are mistakes, make them NaN."
         if is_code and ranges_away >= FAR:
@@ -174,6 +174,19 @@ class _Cells:
         """The largest size among each row's values."""
         return pd.Series(np.abs(self.values)).groupby(self.positions).max()
 
+    def spans(self, bulk: tuple[float, float]) -> Array:
+        """What is missing if these values are, as rows of (low, high).
+
+        A code stands for itself alone. Slips that differ from row to row will do so in new rows
+        too, where β has not learned to ignore them. So they stand for all that is nearly as far.
+        """
+        if self.peaks.nunique() == 1:
+            return spans_of(self.values)
+        (low, high), width = bulk, bulk[1] - bulk[0]
+        if self.values[0] > high:
+            return np.array([[max((high + self.values.min()) / 2, high + width), np.inf]])
+        return np.array([[-np.inf, min((low + self.values.max()) / 2, low - width)]])
+
     def suspects(self, bulk: tuple[float, float]) -> Iterator[tuple[_Cells, bool]]:
         """Sets to decide on, the farthest first, and whether each is a conventional code."""
         codes = [value for value in np.unique(self.values) if is_conventional(value)]
@@ -185,12 +198,12 @@ class _Cells:
                 yield others.taken(side), False
 
 
-def _without(name: str, values: Array, centre: float, current: Candidate) -> Candidate:
+def _without(name: str, spans: Array, centre: float, current: Candidate) -> Candidate:
     changes = {}
     for key, curve in current.reading.binder.reader.curves.items():
         if curve.name == name:
             screen = curve.screen if isinstance(curve.screen, CodeScreen) else CodeScreen()
-            changes[key] = {"screen": screen.with_codes(values, centre)}
+            changes[key] = {"screen": screen.with_codes(spans, centre)}
     return current.read_again(changes)
 
 

@@ -89,6 +89,10 @@ class ValueScreen(Protocol):
     def ordinary(self) -> tuple[float, float]:
         """The limits within which all values are."""
 
+    @property
+    def makes_gaps(self) -> bool:
+        """Whether `blanked` changes any value."""
+
     def blanked(self, values: Array) -> Array:
         """With NaN for those that are known to mean "missing"."""
 
@@ -222,15 +226,16 @@ class CurveVariable:
     def _inspect_new(
         self, curves: Curves, index: pd.Index, low: float, high: float
     ) -> tuple[CurveRows, Array]:
-        """The curves with their gaps marked, and the rows that go beyond `low` or `high`."""
+        """The curves with their gaps marked, and the rows that may go beyond `low` or `high`."""
         rows, suspects = CurveRows.on(self._view(curves), len(index)), np.zeros(len(index), bool)
         for block, values in rows.blocks():
             if low <= values.min() and values.max() <= high:  # as NaN is not
                 continue
             if len(gappy := np.flatnonzero(~np.isfinite(values).all(axis=1))):
                 self._mark_gaps(rows, block.start + gappy, values[gappy], index)
+                suspects[block.start + gappy] = self.screen is not None and self.screen.makes_gaps
             if np.fmin.reduce(values, axis=None) < low or np.fmax.reduce(values, axis=None) > high:
-                suspects[block] = ((values < low) | (values > high)).any(axis=1)
+                suspects[block] |= ((values < low) | (values > high)).any(axis=1)
         return rows, np.flatnonzero(suspects)
 
     def _view(self, curves: Curves) -> OnGrid:
