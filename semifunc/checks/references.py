@@ -106,7 +106,7 @@ class _Errors:
         """Twice the log likelihood of Laplace's distribution, over that of the normal."""
         errors = self._excused
         ratio = errors.var() / np.mean(np.abs(errors)) ** 2
-        return float(len(errors) * np.log(ratio * np.pi / (2 * np.e)))
+        return float(len(errors) * (np.log(ratio * np.pi / 2) - 1))
 
     def advantage_over(self, other: _Errors) -> float:
         """By how many standard errors these errors vary less than the other fit's."""
