@@ -24,8 +24,8 @@ from semifunc.state import Array
 from semifunc.terms.base import TermInfo
 from semifunc.terms.specs import parse_formula
 
-MOST_DESIGN_EFFECT = 1.2
-"""Beyond this, an F test that takes the rows for independent rejects over 7% of nulls."""
+MOST_DESIGN_EFFECT = 1.33
+"""Beyond this, an F test that takes the rows for independent rejects over 9% of nulls."""
 
 
 class _Parameters(NamedTuple):
