@@ -146,10 +146,8 @@ def read_model(
     variables: Mapping[str, Any] | None = None,
 ) -> SFLM:
     """A model that may still read large curves from the caller's memory. See `sflm`."""
-    chosen, scope = (
-        choose_checks(checks, groups),
-        caller_scope() if variables is None else variables,
-    )
+    chosen = choose_checks(checks, groups)
+    scope = caller_scope() if variables is None else variables
     request = Request(
         formula, data, family, scale, weights, sampling_weights, groups, missing, scope
     )

@@ -162,7 +162,7 @@ class _Study:
             options["groups"] = False
         weights = {name: values for name, values in self.by_row.items() if name != "groups"}
         spec = read_model(formula, self.frame, **weights, **options)._spec
-        rows = spec.training.table.over_rows(lambda rows: rows)
+        rows = spec.training.all_rows()
         if spec.groups is not None:
             self.found.append(rows.spread(spec.groups.codes(rows) * 1.0))
         for key, variable in rows.reader.scalars.items():

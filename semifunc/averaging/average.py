@@ -106,7 +106,7 @@ class Blender:
         self.shares = np.array([self.weights[text] for text in self.chosen])
         self.means = np.stack([each.left_out[used] for each in self.chosen.values()], axis=-1)
         self.leader = list(self.chosen.values())[self.shares.argmax()]
-        self.design_effect = first.results.nobs / first.independent_rows
+        self.design_effect = first.reviewed.model.design_effect()
         self.factors = factor_codes(self.leader.rows, used)
 
     def drop_idle_members(self) -> None:

@@ -47,7 +47,7 @@ class Member:
 
     @property
     def rows(self) -> Rows:
-        return self.reviewed.model.training.table.over_rows(lambda rows: rows)
+        return self.reviewed.model.training.all_rows()
 
     @property
     def left_out(self) -> Array:

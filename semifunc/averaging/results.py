@@ -12,12 +12,12 @@ from scipy import special
 from semifunc.averaging.importance import importance
 from semifunc.averaging.levels import LevelSizes
 from semifunc.averaging.weights import ErrorSpread, sharpened, signs_of
-from semifunc.data.frames import as_frame, get_column, has_column
+from semifunc.data.frames import as_frame, has_column
 from semifunc.errors import SemifuncError, checks_keywords, held_warnings, warn_once_each
 from semifunc.fitted import Predictive, SFLMResults
 from semifunc.notes import Note
 from semifunc.results.outliers import outlier_table
-from semifunc.results.prediction import observation_weights
+from semifunc.results.prediction import column_of_weights, observation_weights
 from semifunc.state import Array, stored
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Blend:
     sharpness: float
     """The power to which the probabilities of classes are raised."""
     weights_column: str | None = None
-    """The name of the fit's weights: empty if they had none, and None without weights."""
+    """The column that held the fit's weights; empty if they came from elsewhere."""
     usual_weight: float = 1.0
     """Their mean, at which `spread` gives the errors' size."""
     usual_novelty: dict[str, float] = field(default_factory=dict)
@@ -165,8 +165,7 @@ class AverageResults(Predictive):
         if weights is not None and blend.spread is None:
             raise SemifuncError("Classes have no limits for observations. Leave weights= out.")
         if weights is None and blend.weights_column and has_column(frame, blend.weights_column):
-            column = get_column(frame, blend.weights_column)
-            weights = column.where(column != 0)  # the fit would have dropped such a row
+            weights = column_of_weights(frame, blend.weights_column)
         given = observation_weights(blend.usual_weight if weights is None else weights, frame)
         # The members' own limits for observations are not used, so they need no weights.
         parts = self._of_members("get_prediction", frame, **{"weights": 1} if blend.spread else {})
@@ -240,16 +239,10 @@ class AverageResults(Predictive):
 
     def _with_usual_novelty(self) -> Blend:
         """The largest of several views exceeds 1 more often than each does, which this undoes."""
-        if self._residuals is not None and not self._blend.usual_novelty:
-            has_curves = any(_curves_of(self.members[name]) for name in self._shares.index)
-            usual = (
-                self._largest_novelty(None).quantile(0.95, interpolation="lower")
-                if has_curves
-                else {}
-            )
-            self._blend.usual_novelty = {
-                name: max(float(value), 1.0) for name, value in usual.items()
-            }
+        is_due = self._residuals is not None and not self._blend.usual_novelty
+        if is_due and any(_curves_of(self.members[name]) for name in self._shares.index):
+            usual = self._largest_novelty(None).quantile(0.95, interpolation="lower")
+            self._blend.usual_novelty = usual.clip(lower=1.0).to_dict()
         return self._blend
 
     def _content(self) -> dict[str, Any]:

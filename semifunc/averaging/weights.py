@@ -44,13 +44,8 @@ def best_sharpness(chances: Array, codes: Array) -> float:
 
 def optimism(independent_rows: float, rows: int) -> float:
     """The factor by which errors on new rows exceed those on left-out ones."""
-    return (
-        1
-        + 2
-        * TUNED_PARAMETERS
-        / max(np.sqrt(independent_rows * rows), 2 * TUNED_PARAMETERS) ** 0.8
-        / 3
-    )
+    size = max(np.sqrt(independent_rows * rows), 2 * TUNED_PARAMETERS)
+    return 1 + 2 * TUNED_PARAMETERS / size**0.8 / 3
 
 
 @stored("error spread", "centre unit low high slopes ratios")

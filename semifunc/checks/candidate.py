@@ -91,18 +91,14 @@ class Candidate:
     def left_out_with(self, factors: Array) -> LeftOut:
         """The same, after a fit with the complete rows' weights multiplied by `factors`."""
         model = self.estimate.model
-        block = model.design.treat(_all_rows(model).block(slice(None)))
+        block = model.design.treat(model.training.all_rows().block(slice(None)))
         block[WEIGHTS] = block.get(WEIGHTS, 1.0) * factors
         weighted = replace(model, rows=AllRows(block, model.rows.count))
         return _left_out(estimate_model(weighted), model)
 
 
-def _all_rows(model: ModelState) -> Rows:
-    return model.training.table.over_rows(lambda rows: rows)
-
-
 def _left_out(estimate: Estimate, model: ModelState) -> LeftOut:
-    rows = _all_rows(model)
+    rows = model.training.all_rows()
     codes = np.arange(len(rows)) if model.groups is None else model.groups.codes(rows)
     predictor, leverage = left_out_predictor(estimate, rows, codes)
     response, weights = estimate.family.observed({key: rows.encoded(key) for key in rows.values})

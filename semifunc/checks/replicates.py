@@ -16,6 +16,7 @@ import numpy as np
 
 from semifunc.checks.base import CLEAR, Check, Proposal
 from semifunc.checks.candidate import Candidate
+from semifunc.data.numbers import count_distinct
 from semifunc.formula.groups import ALONE, ListedGroups
 from semifunc.formula.reader import RESPONSE, Rows
 from semifunc.formula.survey import row_hashes
@@ -51,7 +52,7 @@ class Replicates(Check):
         if not (is_open and training.treatments and training.size >= FEW_SCANS):
             return
         response = training.block[RESPONSE]
-        values = 1 + int(np.count_nonzero(np.diff(np.sort(response))))
+        values = count_distinct(response)
         if values == training.size:
             return
         is_fine = values > MOST_CLASSES and not training.reader.scalars[RESPONSE].is_label

@@ -14,6 +14,7 @@ import numpy as np
 
 from semifunc.checks.base import CLEAR, Check, Proposal, Stage
 from semifunc.checks.candidate import Candidate
+from semifunc.data.numbers import count_distinct
 from semifunc.errors import SemifuncError
 from semifunc.fitting.estimate import Estimate
 from semifunc.fitting.scores import measure_scores
@@ -70,13 +71,13 @@ def _ties(training: Training, key: str) -> Array | None:
     """A code for each sampled row's value of an input, if many values are held by several rows."""
     if key in training.treatments:
         curves = training.block[observed_key(key)].values
-        if len(curves) - _distinct(curves[:, curves.shape[1] // 2]) < LEAST_GROUPS:
+        if len(curves) - count_distinct(curves[:, curves.shape[1] // 2]) < LEAST_GROUPS:
             return None
         some = curves[:, :: 1 + curves.shape[1] // 12]
         values = np.sum(np.fmax(some, -np.pi * 1e6) * np.sqrt(2 + np.arange(some.shape[1])), axis=1)
     else:
         values, variable = training.block[key], training.reader.scalars[key]
-        if variable.is_label or len(values) - _distinct(values) < LEAST_GROUPS:
+        if variable.is_label or len(values) - count_distinct(values) < LEAST_GROUPS:
             return None
         if variable.axis != "date" and _is_a_scale(values):
             return None
@@ -98,11 +99,6 @@ def _is_a_scale(values: Array) -> bool:
     is_even = np.abs(steps / np.median(steps) - 1) < 0.1
     dispersion = np.diff(counts) ** 2 / (counts[1:] + counts[:-1])
     return bool(is_even.mean() >= MOSTLY and np.median(dispersion) < BATCHES)
-
-
-def _distinct(values: Array) -> int:
-    ordered = np.sort(values)
-    return 1 + int(np.count_nonzero(ordered[1:] > ordered[:-1]))
 
 
 def _listed(key: str, rows: Rows) -> list[tuple[Array, Array]]:

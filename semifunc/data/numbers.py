@@ -87,3 +87,9 @@ def _hint(cell: object) -> str:
     if re.match(r"\s*\d+([-/.]\d+[-/.]|:)\d", cell):
         return " Times are not numbers: a date or a time of day belongs in s()."
     return f" If it marks a missing value, read the file with na_values=[{show(cell)}]."
+
+
+def count_distinct(values: np.ndarray) -> int:
+    """Missing values do not count, unless there are no others."""
+    ordered = np.sort(values)
+    return 1 + int(np.count_nonzero(ordered[1:] > ordered[:-1]))

@@ -25,6 +25,7 @@ from semifunc.formula.reader import (
     SECOND_RESPONSE,
     Block,
     Reader,
+    Rows,
     observed_key,
 )
 from semifunc.formula.scalars import ScalarVariable
@@ -51,6 +52,10 @@ class Training:
     block: Block
     count: float
     """The number of rows in the data, with any that are known for copies counted once."""
+
+    def all_rows(self) -> Rows:
+        """For a table in memory."""
+        return self.table.over_rows(lambda rows: rows)
 
     @property
     def size(self) -> int:

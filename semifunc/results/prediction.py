@@ -225,6 +225,10 @@ def weights_in(fit: FittedModel, frame: pd.DataFrame) -> Array | None:
         return np.ones(len(frame))
     if not name or not has_column(frame, name):
         return None
+    return column_of_weights(frame, name)
+
+
+def column_of_weights(frame: pd.DataFrame, name: str) -> Array:
     numbers = to_floats(get_column(frame, name), name)
     if (numbers < 0).any():
         raise SemifuncError(f"The weights of new observations, {name!r}, must not be negative.")

@@ -62,13 +62,14 @@ def _design_effects(sets: RiskSets, clusters: Array, variances: Array) -> Array:
     names, firsts, counts = np.unique(
         sets.strata.astype(int), return_index=True, return_counts=True
     )
-    clusters_in = np.bincount(cells.real.astype(int))[names]
+    stratum_of_cell, inverse_totals = cells.real.astype(int), sets.jumps / sets.deaths
+    clusters_in = np.bincount(stratum_of_cell)[names]
     positions, ratios = np.arange(len(sets.times)), np.full(len(sets.times), np.nan)
     for share in np.linspace(0, 1, ROBUST_TIMES):
         lasts = firsts + np.round(share * (counts - 1)).astype(int)
-        steps = sets.jumps / sets.deaths * (positions <= lasts.repeat(counts))
+        steps = inverse_totals * (positions <= lasts.repeat(counts))
         by_cell = np.bincount(cell_of_row, sets.martingale_residuals(steps))
-        seen = np.bincount(cells.real.astype(int), by_cell**2)[names]
+        seen = np.bincount(stratum_of_cell, by_cell**2)[names]
         ratios[lasts] = seen * clusters_in / np.maximum(clusters_in - 1, 1) / variances[lasts]
     known = ~np.isnan(ratios)
     # A stratum that is one cluster shows no variance at all.
